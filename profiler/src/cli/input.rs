@@ -1,0 +1,1 @@
+//! The INPUT and FILTER arguments that every reading command shares.

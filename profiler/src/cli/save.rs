@@ -1,0 +1,1 @@
+//! Choosing a format for `-o`, and writing a profile in it.

@@ -1,0 +1,1 @@
+//! Events by name: what `-e` accepts and what this machine has.

@@ -1,0 +1,23 @@
+//! A Linux profiler. `docs/architecture.md` follows one sample from interrupt to report.
+
+mod capture;
+mod cli;
+mod error;
+mod event;
+mod format;
+mod invoker;
+mod output;
+mod process;
+mod profile;
+mod recorder;
+mod runtime;
+mod serve;
+mod store;
+mod symbols;
+mod terminal;
+mod unwind;
+mod view;
+
+fn main() -> std::process::ExitCode {
+    cli::run().unwrap_or_else(|error| error::report(&error))
+}

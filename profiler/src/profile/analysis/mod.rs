@@ -1,0 +1,1 @@
+//! Questions asked of a profile, answered as data for the views.

@@ -1,0 +1,1 @@
+//! Narrowing a profile to the samples that were asked for.

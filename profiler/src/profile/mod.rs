@@ -1,0 +1,235 @@
+//! The one model that recording, importing and querying produce, and that every view consumes.
+
+pub mod analysis;
+pub mod filter;
+mod merge;
+mod table;
+
+use std::collections::BTreeMap;
+
+use smallvec::{SmallVec, smallvec};
+pub use table::{Id, Table};
+
+/// The root of a stack that did not reach its thread's entry.
+pub const TRUNCATED: &str = "[truncated]";
+
+pub type TextId = Id<Box<str>>;
+pub type EventId = Id<Event>;
+pub type ObjectId = Id<Object>;
+pub type FunctionId = Id<Function>;
+pub type FrameId = Id<Frame>;
+pub type StackId = Id<Stack>;
+pub type LabelsId = Id<Labels>;
+
+/// Frames, leaf first. Kernel frames come before the user frames that entered the kernel.
+pub type Stack = Box<[FrameId]>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub about: About,
+    /// The first is the default. Values of different events are never added together.
+    pub events: Table<Event>,
+    pub samples: Vec<Sample>,
+    pub stacks: Table<Stack>,
+    pub frames: Table<Frame>,
+    pub functions: Table<Function>,
+    pub objects: Table<Object>,
+    pub labels: Table<Labels>,
+    pub texts: Table<Box<str>>,
+}
+
+/// What is known about a profile as a whole. Imported profiles leave most of it empty.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct About {
+    /// The profiler's own command line.
+    pub command_line: String,
+    pub host: String,
+    pub kernel_release: String,
+    /// Nanoseconds since the Unix epoch, or 0.
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// For a machine-wide capture: the time that the watched CPUs had, summed, and its idle part.
+    pub cpu_time_ns: u64,
+    pub idle_ns: u64,
+    /// Samples dropped and stacks cut, by cause, such as `ring_full`. No cause is listed with 0.
+    pub losses: BTreeMap<String, u64>,
+    /// Sentences that a reader of the profile should see.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    /// As given to `-e` and `--event`: `cpu-clock`, `signal:signal_deliver`, `off-cpu`.
+    pub name: String,
+    /// Of [`Sample::value`], in pprof's spelling: `nanoseconds`, `bytes`, `count`.
+    pub unit: String,
+    pub rate: Rate,
+}
+
+/// How occurrences of an event became samples.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Rate {
+    /// Samples per second.
+    Frequency(u64),
+    /// One sample for this many of the event's unit.
+    Period(u64),
+    /// Every occurrence was counted, so shares have no sampling error.
+    Exact,
+    #[default]
+    Unknown,
+}
+
+/// One or more samples that share an event, a stack and labels.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub event: EventId,
+    pub stack: StackId,
+    pub labels: LabelsId,
+    pub count: u64,
+    /// The summed weight, in the event's unit. Only imported differences are negative.
+    pub value: i64,
+    /// Nanoseconds since the Unix epoch, if samples were kept one by one.
+    pub time_ns: Option<u64>,
+}
+
+/// One machine-level frame.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub object: Option<ObjectId>,
+    /// Offset in the object's file; from `_text` for the kernel. A caller's is that of the last
+    /// byte of its call instruction.
+    pub offset: u64,
+    /// Never empty. The innermost inlined function is first, the real one last.
+    pub lines: SmallVec<[Line; 1]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub function: FunctionId,
+    /// 0 if unknown.
+    pub number: u32,
+}
+
+/// A function as seen from one source file. Views group by name and object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub name: TextId,
+    /// The source file that [`Line::number`] counts in; empty if unknown.
+    pub file: TextId,
+    /// False if no symbol was found, and `name` is the stand-in `FILE+0xOFFSET`.
+    pub named: bool,
+}
+
+/// Something that holds code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Object {
+    /// The path inside the process's own root, or a name such as `[kernel.kallsyms]` or `[vdso]`.
+    pub path: String,
+    /// Lower-case hexadecimal, or empty.
+    pub build_id: String,
+    pub kind: CodeKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum CodeKind {
+    Native,
+    Kernel,
+    Jit,
+    Interpreted,
+}
+
+/// Who and where a sample came from.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Labels {
+    /// The thread's name; empty if unknown.
+    pub comm: TextId,
+    pub pid: Option<u32>,
+    pub tid: Option<u32>,
+    /// Keys from [`label`], event fields, and whatever an imported file had.
+    pub others: Vec<(TextId, LabelValue)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LabelValue {
+    Text(TextId),
+    Number(i64),
+}
+
+/// The keys of [`Labels::others`] that we give a meaning.
+pub mod label {
+    pub const CONTAINER: &str = "container";
+    pub const UNIT: &str = "unit";
+    pub const HOST: &str = "host";
+    pub const CPU: &str = "cpu";
+    /// What a thread was doing: `running`, `sleeping`, `io-wait` or `runnable`.
+    pub const STATE: &str = "state";
+}
+
+impl Object {
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+impl About {
+    pub fn count_loss(&mut self, cause: &str, count: u64) {
+        if count > 0 {
+            let total = self.losses.entry(cause.to_owned()).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+
+    /// Adds a note, unless it is there already.
+    pub fn add_note(&mut self, note: &str) {
+        if !self.notes.iter().any(|known| known == note) {
+            self.notes.push(note.to_owned());
+        }
+    }
+}
+
+impl Profile {
+    pub fn text(&mut self, text: &str) -> TextId {
+        self.texts.intern_ref(text)
+    }
+
+    pub fn function(&mut self, name: &str, file: &str) -> FunctionId {
+        let function = Function {
+            name: self.text(name),
+            file: self.text(file),
+            named: true,
+        };
+        self.functions.intern(function)
+    }
+
+    /// A frame that is only a name, such as [`TRUNCATED`] or one from folded text.
+    pub fn bare_frame(&mut self, name: &str) -> FrameId {
+        let lines = smallvec![Line {
+            function: self.function(name, ""),
+            number: 0
+        }];
+        self.frames.intern(Frame {
+            object: None,
+            offset: 0,
+            lines,
+        })
+    }
+
+    pub fn function_name(&self, function: FunctionId) -> &str {
+        &self.texts[self.functions[function].name]
+    }
+
+    pub fn label(&self, labels: LabelsId, key: &str) -> Option<LabelValue> {
+        let mut others = self.labels[labels].others.iter();
+        others
+            .find(|(name, _)| &*self.texts[*name] == key)
+            .map(|&(_, value)| value)
+    }
+
+    pub fn is_truncated(&self, stack: StackId) -> bool {
+        let root = self.stacks[stack]
+            .last()
+            .and_then(|&root| self.frames[root].lines.last());
+        root.is_some_and(|line| self.function_name(line.function) == TRUNCATED)
+    }
+}

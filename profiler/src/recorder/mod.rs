@@ -1,0 +1,1 @@
+//! Joins capture and naming into a stream of profiles.

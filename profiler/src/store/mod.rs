@@ -1,0 +1,1 @@
+//! History: profiles kept by time, on this machine or for a fleet.

@@ -1,0 +1,68 @@
+//! Text on its way to a terminal.
+
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
+
+use console::{StyledObject, style};
+
+/// Escapes what a terminal would obey instead of show: control characters and direction overrides.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let obeyed =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.chars().any(obeyed) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if obeyed(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// Writes a labelled line to stderr. Unlike `eprintln!`, it survives a closed pipe.
+pub fn say(label: StyledObject<&str>, text: &str) {
+    let erase_progress = if console::Term::stderr().is_term() {
+        "\r\x1b[K"
+    } else {
+        ""
+    };
+    let _ = writeln!(
+        io::stderr(),
+        "{erase_progress}{} {text}",
+        label.for_stderr()
+    );
+}
+
+/// Tells the user something that they did not ask for but should know.
+pub fn note(text: impl AsRef<str>) {
+    say(style("note:").cyan().bold(), &printable(text.as_ref()));
+}
+
+/// Tells the user that a result is incomplete or doubtful.
+pub fn warn(text: impl AsRef<str>) {
+    say(style("warning:").yellow().bold(), &printable(text.as_ref()));
+}
+
+/// `1234567` as `1,234,567`.
+pub fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn escapes_stay_text_and_other_scripts_stay_as_they_are() {
+        assert_eq!(
+            printable("a\x1b[2J\n\u{202e}函数"),
+            r"a\u{1b}[2J\n\u{202e}函数"
+        );
+    }
+}

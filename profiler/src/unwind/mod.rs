@@ -1,0 +1,1 @@
+//! Call frame information, reduced to the rules that the kernel side follows.

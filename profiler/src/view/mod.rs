@@ -1,0 +1,9 @@
+//! Profiles as people see them.
+
+pub mod annotate;
+pub mod browser;
+pub mod page;
+pub mod stat;
+pub mod svg;
+pub mod text;
+pub mod trace;

@@ -1,0 +1,1 @@
+//! The counts of `stat`.

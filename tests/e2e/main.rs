@@ -1,0 +1,42 @@
+//! End-to-end tests: the built binary, real programs, real BPF. `docs/development.md` says how to
+//! add one.
+
+mod support;
+
+mod allocations;
+mod calls;
+mod events;
+mod formats;
+mod history;
+mod kernel;
+mod page;
+mod processes;
+mod python;
+mod record;
+mod runtimes;
+mod symbols;
+mod trace;
+mod unwinding;
+mod views;
+mod waiting;
+
+fn main() -> std::process::ExitCode {
+    support::harness::run([
+        record::tests(),
+        processes::tests(),
+        unwinding::tests(),
+        symbols::tests(),
+        kernel::tests(),
+        formats::tests(),
+        views::tests(),
+        page::tests(),
+        events::tests(),
+        trace::tests(),
+        waiting::tests(),
+        calls::tests(),
+        allocations::tests(),
+        history::tests(),
+        runtimes::tests(),
+        python::tests(),
+    ])
+}

@@ -1,0 +1,7 @@
+//! Tests of python.
+
+use crate::support::{Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![]
+}

@@ -1,0 +1,13 @@
+//! What the tests share.
+
+mod folded;
+pub mod harness;
+pub mod need;
+mod sandbox;
+mod workload;
+
+pub use folded::Folded;
+pub(crate) use harness::tests;
+pub use harness::{Outcome, Test};
+pub use sandbox::{CommandExt, PROFILER, Ran, Running, Sandbox, wait_until};
+pub use workload::{compile, workload_source};

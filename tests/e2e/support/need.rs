@@ -1,0 +1,52 @@
+//! What a test needs in order to run. Use with `?` at its start.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
+
+use super::harness::{Outcome, Skip};
+
+fn that(holds: bool, what: &str) -> Outcome {
+    if holds {
+        Ok(())
+    } else {
+        Err(Skip::Lacks(what.to_owned()))
+    }
+}
+
+pub fn root() -> Outcome {
+    that(
+        nix::unistd::geteuid().is_root(),
+        "root (run `cargo xtask test`)",
+    )
+}
+
+/// Programs on `PATH`.
+pub fn tools(names: &[&str]) -> Outcome {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = |name| env::split_paths(&path).any(|dir| dir.join(name).is_file());
+    names
+        .iter()
+        .try_for_each(|name| that(found(name), &format!("`{name}` on PATH")))
+}
+
+pub fn file(path: impl AsRef<Path>) -> Outcome {
+    that(path.as_ref().exists(), &path.as_ref().display().to_string())
+}
+
+/// For tests that change machine-wide state. They live in a module called `vm`.
+pub fn vm() -> Outcome {
+    that(
+        env::var_os("PROFILER_TEST_VM").is_some(),
+        "the VM (run `cargo xtask vm`)",
+    )
+}
+
+/// Other tools' files, which are kept outside the repository.
+pub fn corpus() -> Result<PathBuf, Skip> {
+    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/corpus");
+    let corpus = env::var_os("PROFILER_TEST_CORPUS").map_or(beside, PathBuf::from);
+    let missing = || Skip::Unobtainable("the import corpus (set PROFILER_TEST_CORPUS)".into());
+    corpus.is_dir().then_some(corpus).ok_or_else(missing)
+}
