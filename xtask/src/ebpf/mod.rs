@@ -1,0 +1,94 @@
+//! `cargo xtask ebpf`: builds the BPF object that is checked in.
+
+#[path = "../../../profiler/bpf/digest.rs"]
+mod digest;
+pub mod toolchain;
+
+use std::{env, fs, os::unix::process::CommandExt, process::Command};
+
+use anyhow::{Context, Result, ensure};
+
+use self::toolchain::Rustc;
+use crate::shell::{Run, announce, command, root, words, write_if_changed};
+
+const OBJECT: &str = "profiler/bpf/profiler.bpf.o";
+const TARGET: &str = "bpfel-unknown-none";
+const FLAGS: [&str; 4] = [
+    r#"--cfg=bpf_target_arch="x86_64""#,
+    // Version 3 has 32-bit jumps and the fetching atomics.
+    "-Ctarget-cpu=v3",
+    // BTF is made from the DWARF.
+    "-Cdebuginfo=2",
+    "-Clink-arg=--btf",
+];
+
+/// Set when cargo runs this program in place of rustc.
+pub const AS_RUSTC: &str = "XTASK_AS_RUSTC";
+
+pub fn run() -> Result<()> {
+    let rustc = Rustc::find()?;
+    if rustc.library().is_none() {
+        rustc.install_library()?;
+    }
+    if !rustc.has_linker() {
+        rustc.install_linker()?;
+    }
+    // Formatting afterwards would make the digest stale.
+    words("cargo fmt --package profiler-common").run()?;
+    words("cargo fmt --manifest-path profiler-ebpf/Cargo.toml").run()?;
+    build()
+}
+
+/// `cargo SUBCOMMAND` on the BPF crate.
+pub fn cargo(subcommand: &str) -> Result<Command> {
+    let library = Rustc::find()?.library().context("rust-src is missing")?;
+    let mut cargo = command("cargo");
+    cargo
+        .current_dir(root().join("profiler-ebpf"))
+        .args([subcommand, "--release", "--target", TARGET])
+        .args(["-Zbuild-std=core", "--target-dir=target"])
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))
+        // Cargo has no other setting for a rust-src outside the sysroot.
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", library)
+        .env("RUSTC_WRAPPER", env::current_exe()?)
+        .env(AS_RUSTC, "1");
+    Ok(cargo)
+}
+
+pub fn build() -> Result<()> {
+    announce("Building the BPF object");
+    cargo("build")?.run()?;
+    let built = root().join(format!("profiler-ebpf/target/{TARGET}/release"));
+    command(Rustc::find()?.objcopy())
+        .arg("--strip-debug")
+        .args([built.join("profiler-ebpf"), built.join("stripped.o")])
+        .run()?;
+    let object = fs::read(built.join("stripped.o"))?;
+    let text = String::from_utf8_lossy(&object);
+    for path in [&format!("{}/profiler-", root().display()), "/registry/src/"] {
+        ensure!(!text.contains(path), "the object holds the path {path}");
+    }
+    write_if_changed(&root().join(OBJECT), &object)?;
+    let digest = digest::of_sources(root())? + "\n";
+    write_if_changed(&root().join(digest::STORED), digest.as_bytes())
+}
+
+/// Becomes the rustc that cargo asked for, less whatever depends on where the sources lie: their
+/// paths, which BTF keeps, and cargo's hash of those paths, which ends up in symbol names.
+pub fn exec_rustc() -> anyhow::Error {
+    let mut words: Vec<String> = env::args().skip(1).collect();
+    let variables = ["CARGO_MANIFEST_DIR", "CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(env::var);
+    if let [Ok(dir), Ok(name), Ok(version)] = variables
+        && words.iter().any(|word| word == TARGET)
+    {
+        for word in words
+            .iter_mut()
+            .filter(|word| word.starts_with("metadata="))
+        {
+            *word = format!("metadata={name}-{version}");
+        }
+        words.push(format!("--remap-path-prefix={dir}={name}"));
+    }
+    Command::new(&words[0]).args(&words[1..]).exec().into()
+}
