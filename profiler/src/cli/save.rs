@@ -1,1 +1,125 @@
-//! Choosing a format for `-o`, and writing a profile in it.
+//! Saving a profile in the format that was asked for.
+
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+
+use super::input::one_event;
+use crate::{
+    error::{Usage, hinted},
+    format::{
+        folded::{self, Weight},
+        pprof,
+    },
+    output::{Access, Output},
+    profile::Profile,
+    view,
+};
+
+const BACKUP: &str = "old";
+
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
+pub enum Format {
+    /// A line for each stack (.folded)
+    Folded,
+    /// A flame graph, as a picture (.svg)
+    Svg,
+    /// An interactive page that needs no network (.html)
+    Html,
+    /// A recording, which `go tool pprof` opens too (.pb.gz, .pprof)
+    Pprof,
+}
+
+impl Format {
+    pub fn from_ending(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let endings: &[(Self, &[&str])] = &[
+            (Self::Folded, &[".folded", ".collapsed"]),
+            (Self::Svg, &[".svg"]),
+            (Self::Html, &[".html", ".htm"]),
+            (
+                Self::Pprof,
+                &[".pb.gz", ".pb", ".pprof", ".pprof.gz", ".prof"],
+            ),
+        ];
+        let found = endings
+            .iter()
+            .find(|(_, endings)| endings.iter().any(|ending| name.ends_with(ending)));
+        found.map(|&(format, _)| format)
+    }
+
+    pub fn open(self, path: &Path) -> Result<Output> {
+        let output = Output::create(
+            path,
+            if self == Self::Pprof {
+                Access::Private
+            } else {
+                Access::Shared
+            },
+        )?;
+        if self == Self::Pprof && output.is_terminal() {
+            return Err(hinted(
+                Usage("pprof is binary, and the output is a terminal".into()),
+                "name a file with -o",
+            ));
+        }
+        Ok(output)
+    }
+
+    pub fn write(self, profile: &Profile, out: &mut dyn Write) -> Result<()> {
+        Ok(match self {
+            Self::Folded => folded::write(profile, one_event(profile), Weight::Value, out),
+            Self::Svg => view::svg::write(profile, one_event(profile), out),
+            Self::Html => view::page::write(profile, out),
+            Self::Pprof => pprof::write(profile, out),
+        }?)
+    }
+}
+
+/// The output of a capture. Until something is written to it, it leaves no trace.
+pub struct Recording {
+    path: PathBuf,
+    format: Format,
+    output: Output,
+    /// Present once `output` is published and holds slices.
+    appender: Option<pprof::Appender>,
+}
+
+impl Recording {
+    pub fn create(path: &Path) -> Result<Self> {
+        let format = Format::from_ending(path).unwrap_or(Format::Pprof);
+        Ok(Self {
+            path: path.into(),
+            format,
+            output: format.open(path)?,
+            appender: None,
+        })
+    }
+
+    /// Makes `slice` outlive a kill, where the format allows. After an error the file is as before.
+    pub fn append(&mut self, slice: &Profile) -> Result<()> {
+        if self.format != Format::Pprof || !self.output.is_regular() {
+            return Ok(());
+        }
+        let mut appender = self.appender.clone().unwrap_or_default();
+        self.output.fill(|out| Ok(appender.append(slice, out)?))?;
+        if self.appender.replace(appender).is_none() {
+            self.output.publish(Some(BACKUP))?;
+        }
+        Ok(())
+    }
+
+    /// Replaces the slices with `whole`, and gives its size in bytes.
+    pub fn finish(self, whole: &Profile) -> Result<u64> {
+        let (mut output, backup) = match self.appender {
+            Some(_) => (self.format.open(&self.path)?, None),
+            None => (self.output, Some(BACKUP)),
+        };
+        let bytes = output.fill(|out| self.format.write(whole, out))?;
+        output.publish(backup)?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,147 @@
+//! What a recording holds beyond pprof's own fields: a comment in each member.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::failure,
+    profile::{About, Event, Rate},
+};
+
+/// `go tool pprof` does not print a comment that starts with `#`.
+const PREFIX: &str = "#profiler recording ";
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    command_line: String,
+    host: String,
+    kernel_release: String,
+    start_ns: u64,
+    duration_ns: u64,
+    cpu_time_ns: u64,
+    idle_ns: u64,
+    losses: BTreeMap<String, u64>,
+    notes: Vec<String>,
+    /// Those that no earlier member has declared.
+    pub events: Vec<Declared>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Declared {
+    name: String,
+    unit: String,
+    rate: StoredRate,
+    /// Which pair of sample types is its own. Without one, its samples carry an `event` label.
+    pub pair: Option<usize>,
+}
+
+/// The file's spelling of [`Rate`], which stays as it is whatever becomes of the model.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredRate {
+    Frequency(u64),
+    Period(u64),
+    Exact,
+    Unknown,
+}
+
+impl Declared {
+    pub fn new(event: &Event, pair: Option<usize>) -> Self {
+        let rate = match event.rate {
+            Rate::Frequency(hertz) => StoredRate::Frequency(hertz),
+            Rate::Period(period) => StoredRate::Period(period),
+            Rate::Exact => StoredRate::Exact,
+            Rate::Unknown => StoredRate::Unknown,
+        };
+        Self {
+            name: event.name.clone(),
+            unit: event.unit.clone(),
+            rate,
+            pair,
+        }
+    }
+
+    pub fn event(&self) -> Event {
+        let rate = match self.rate {
+            StoredRate::Frequency(hertz) => Rate::Frequency(hertz),
+            StoredRate::Period(period) => Rate::Period(period),
+            StoredRate::Exact => Rate::Exact,
+            StoredRate::Unknown => Rate::Unknown,
+        };
+        Event {
+            name: self.name.clone(),
+            unit: self.unit.clone(),
+            rate,
+        }
+    }
+}
+
+impl Header {
+    pub fn new(about: &About, events: Vec<Declared>) -> Self {
+        let About {
+            command_line,
+            host,
+            kernel_release,
+            start_ns,
+            duration_ns,
+            cpu_time_ns,
+            idle_ns,
+            losses,
+            notes,
+        } = about.clone();
+        Self {
+            command_line,
+            host,
+            kernel_release,
+            start_ns,
+            duration_ns,
+            cpu_time_ns,
+            idle_ns,
+            losses,
+            notes,
+            events,
+        }
+    }
+
+    pub fn about(&self) -> About {
+        About {
+            command_line: self.command_line.clone(),
+            host: self.host.clone(),
+            kernel_release: self.kernel_release.clone(),
+            start_ns: self.start_ns,
+            duration_ns: self.duration_ns,
+            cpu_time_ns: self.cpu_time_ns,
+            idle_ns: self.idle_ns,
+            losses: self.losses.clone(),
+            notes: self.notes.clone(),
+        }
+    }
+
+    pub fn to_comment(&self) -> String {
+        let json = serde_json::to_string(self).expect("plain data");
+        format!("{PREFIX}{VERSION} {json}")
+    }
+
+    /// `None` for a comment that is not ours.
+    pub fn from_comment(comment: &str) -> Result<Option<Self>> {
+        let Some((version, json)) = comment
+            .strip_prefix(PREFIX)
+            .and_then(|rest| rest.split_once(' '))
+        else {
+            return Ok(None);
+        };
+        if version.parse() != Ok(VERSION) {
+            return Err(failure(
+                format!(
+                    "it is a recording of version {version:.10}, and this profiler reads up to version {VERSION}"
+                ),
+                "use a newer profiler, or `go tool pprof`",
+            ));
+        }
+        serde_json::from_str(json).context("its header is damaged")
+    }
+}

@@ -1,0 +1,119 @@
+//! Telling formats apart by their content.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use anyhow::Result;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+use super::{Import, folded, gzip, pprof, text::READABLE};
+use crate::error::failure;
+
+/// How much is looked at to decide, and the size of each buffer.
+const HEAD: usize = 1 << 16;
+
+/// Reads a profile in any format that we know, compressed or not.
+pub fn read(input: impl Read) -> Result<Import> {
+    let (head, input) = peek(input)?;
+    if !head.starts_with(&gzip::MAGIC) {
+        return read_plain(input);
+    }
+    let mut expanded = Vec::new();
+    // The head may end in mid-stream. Real damage is met again by the reader proper.
+    let _ = MultiGzDecoder::new(&head[..])
+        .take(HEAD as u64)
+        .read_to_end(&mut expanded);
+    let members = gzip::Members::new(input);
+    if expanded.is_empty() || pprof::begins(&expanded) {
+        pprof::read_members(members)
+    } else {
+        read_plain(gzip::Joined(members))
+    }
+}
+
+fn read_plain(input: impl Read) -> Result<Import> {
+    let (head, input) = peek(input)?;
+    refuse_known_strangers(&head)?;
+    if pprof::begins(&head) {
+        return pprof::read_plain(input);
+    }
+    let (head, input) = peek(
+        DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(input),
+    )?;
+    let head = String::from_utf8_lossy(&head);
+    let is_binary =
+        |c: &char| *c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_whitespace();
+    if head.chars().filter(is_binary).count() > 8 + head.chars().count() / 4 {
+        return Err(failure("it is not a profile", READABLE));
+    }
+    folded::read(input)
+}
+
+/// The start of `input`, and a reader of all of it.
+fn peek(mut input: impl Read) -> io::Result<(Vec<u8>, impl BufRead)> {
+    let mut head = Vec::new();
+    input.by_ref().take(HEAD as u64).read_to_end(&mut head)?;
+    let whole = Cursor::new(head.clone()).chain(input);
+    Ok((head, BufReader::with_capacity(HEAD, whole)))
+}
+
+/// Files that people may well try, and the way from each to one that we read.
+fn refuse_known_strangers(head: &[u8]) -> Result<()> {
+    let starts = |prefixes: &[&[u8]]| {
+        prefixes
+            .iter()
+            .any(|prefix| head.trim_ascii_start().starts_with(prefix))
+    };
+    let legacy: [&[u8]; 6] = [
+        b"\0\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0",
+        b"\0\0\0\0\x03\0\0\0\0\0\0\0",
+        b"heap profile:",
+        b"goroutine profile:",
+        b"--- contention",
+        b"--- threadz",
+    ];
+    let (what, hint) = if head.is_empty() {
+        ("it is empty", READABLE)
+    } else if starts(&[b"PERFILE2", b"2ELIFREP"]) {
+        (
+            "it is a perf.data file",
+            "convert it: `perf script -i perf.data > perf.txt`, then read perf.txt",
+        )
+    } else if starts(&legacy) {
+        (
+            "it is a legacy pprof profile, from before the protobuf format",
+            "convert it: `go tool pprof -proto PROGRAM FILE > profile.pb.gz`",
+        )
+    } else if starts(&[b"\x7fELF"]) {
+        (
+            "it is a program, not a profile",
+            "profile it: `sudo profiler record -- PROGRAM`",
+        )
+    } else if starts(&[b"SQLite format 3\0"]) {
+        (
+            "it is an SQLite database",
+            "for a store, give its directory",
+        )
+    } else if starts(&[b"<?xml", b"<svg", b"<!DOCTYPE", b"<!doctype", b"<html"]) {
+        (
+            "it is a page or a picture",
+            "open it in a web browser, or give the recording that it was made from",
+        )
+    } else if starts(&[b"{\"", b"{\n", b"{\r", b"[{"]) {
+        (
+            "it is JSON, which is not a format that can be read",
+            READABLE,
+        )
+    } else if starts(&[b"\x28\xb5\x2f\xfd", b"\xfd7zXZ\0", b"BZh9", b"PK\x03\x04"]) {
+        (
+            "it is compressed with something other than gzip",
+            "unpack it first",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(failure(what, hint))
+}
