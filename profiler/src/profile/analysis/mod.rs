@@ -1,1 +1,15 @@
-//! Questions asked of a profile, answered as data for the views.
+//! Questions asked of a profile. Each starts from the [`Stacks`] of one event.
+
+pub mod butterfly;
+pub mod diff;
+pub mod flame;
+mod stacks;
+pub mod table;
+pub mod tree;
+mod weight;
+
+#[cfg(test)]
+pub mod example;
+
+pub use stacks::{Site, Stacks, Symbol, SymbolId, Trace};
+pub use weight::{Total, Weight};

@@ -1,1 +1,5 @@
 //! Source lines and instructions with their share of the samples.
+
+mod files;
+
+pub use files::SourceFiles;

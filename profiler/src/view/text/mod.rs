@@ -1,1 +1,12 @@
 //! Tables and trees as plain text.
+
+pub mod butterfly;
+mod columns;
+pub mod diff;
+pub mod facts;
+pub mod json;
+pub mod report;
+pub mod stacks;
+pub mod summary;
+mod tree;
+pub mod words;

@@ -1,0 +1,225 @@
+//! `report --stdio`: perf's table, for each event.
+
+use std::io::{self, Write};
+
+use console::style;
+
+use super::{
+    columns::{Columns, comment},
+    facts, tree,
+    words::{amount, counted, margin, share},
+};
+use crate::{
+    profile::{
+        Event, EventId, Profile, Rate,
+        analysis::{
+            Stacks, Total,
+            table::{Key, Order, Row, Table},
+            tree::Toward,
+        },
+    },
+    terminal::printable,
+};
+
+/// Call trees leave out smaller branches, in percent, unless a limit is given.
+const TREE_LIMIT: f64 = 0.5;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Empty for the default.
+    pub keys: Vec<Key>,
+    pub order: Order,
+    pub samples: bool,
+    pub values: bool,
+    pub call_tree: bool,
+    /// In percent.
+    pub limit: Option<f64>,
+}
+
+impl Options {
+    pub fn table(&self, profile: &Profile, stacks: &Stacks) -> Table {
+        let default = [Key::Command, Key::Object, Key::Symbol];
+        let keys = if self.keys.is_empty() {
+            &default[..]
+        } else {
+            &self.keys
+        };
+        let mut table = Table::new(profile, stacks, keys, self.order);
+        table.rows.retain(|row| {
+            let weight = row.weight(self.order);
+            let shown = stacks.total.percent(weight).abs() >= self.limit.unwrap_or(0.0);
+            shown && (weight.count > 0 || weight.value != 0)
+        });
+        table
+    }
+}
+
+/// What holds for the whole profile. Comes first in every kind of text report.
+pub fn write_preamble(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let lines = facts::of_profile(&profile.about);
+    lines.iter().try_for_each(|line| comment(line, out))?;
+    if lines.is_empty() {
+        Ok(())
+    } else {
+        comment("", out)
+    }
+}
+
+pub(super) fn write_event_heading(
+    profile: &Profile,
+    event: &Event,
+    total: &Total,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let headline = facts::headline(profile, event, total);
+    writeln!(out, "# {}", style(printable(&headline)).bold())?;
+    facts::thin(total).map_or(Ok(()), |warning| comment(&warning, out))
+}
+
+pub fn write(
+    profile: &Profile,
+    event: EventId,
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let stacks = Stacks::new(profile, event);
+    let event = &profile.events[event];
+    write_event_heading(profile, event, &stacks.total, out)?;
+    if stacks.traces.is_empty() {
+        return Ok(());
+    }
+    let limit = options.limit.unwrap_or(TREE_LIMIT);
+    if options.call_tree {
+        let text = format!("Branches below {limit}% are left out (--percent-limit).");
+        comment(&text, out)?;
+    }
+    if options.call_tree && options.order == Order::Children && options.keys.is_empty() {
+        comment("", out)?;
+        return tree::write_whole(&stacks, limit, options.samples, out);
+    }
+    if stacks.total.is_sampled() {
+        comment("A margin is one standard deviation of its share.", out)?;
+    }
+    comment("", out)?;
+    let table = options.table(profile, &stacks);
+    let mut columns = Columns::default();
+    add_numbers(&mut columns, &table, &stacks.total, event, options);
+    add_keys(&mut columns, &table, profile, &stacks, options);
+    columns.write_heading(out)?;
+    for (number, row) in table.rows.iter().enumerate() {
+        columns.write_row(number, out)?;
+        if options.call_tree && stacks.total.percent(row.weight(options.order)).abs() >= limit {
+            write_branches(&stacks, &table, row, options.order, limit, out)?;
+        }
+    }
+    if let Some(limit) = options.limit.filter(|_| !options.call_tree) {
+        let shown = counted(table.rows.len() as u64, "row");
+        comment(&format!("{shown} of at least {limit}%"), out)?;
+    }
+    Ok(())
+}
+
+/// As in perf: what a row calls, or with `--no-children` the ways to it.
+fn write_branches(
+    stacks: &Stacks,
+    table: &Table,
+    row: &Row,
+    order: Order,
+    limit: f64,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let cursors = table.cursors(stacks, row, order);
+    let toward = match order {
+        Order::Children => Toward::Callees,
+        Order::Own => Toward::Callers,
+    };
+    let nodes = if table.keys.contains(&Key::Symbol) {
+        stacks.children(&cursors, toward)
+    } else {
+        stacks.nodes(cursors)
+    };
+    tree::write_branches(stacks, nodes, toward, limit, out)
+}
+
+fn add_numbers(
+    columns: &mut Columns,
+    table: &Table,
+    total: &Total,
+    event: &Event,
+    options: &Options,
+) {
+    let rows = || table.rows.iter();
+    let shown: &[(&str, Order)] =
+        if options.order == Order::Children && table.keys.iter().any(Key::is_of_code) {
+            &[("Children", Order::Children), ("Self", Order::Own)]
+        } else {
+            &[("Overhead", Order::Own)]
+        };
+    for &(title, order) in shown {
+        columns.right(
+            title,
+            rows().map(|row| share(total.percent(row.weight(order)))),
+        );
+    }
+    if options.samples {
+        columns.right("Samples", rows().map(|row| row.own.count));
+    }
+    if total.is_sampled() {
+        let margins = |row: &Row| {
+            let margins = shown
+                .iter()
+                .map(|&(_, o)| margin(total.margin(row.weight(o))));
+            style(margins.collect::<Vec<_>>().join(" ")).dim()
+        };
+        columns.right("Margin", rows().map(margins));
+    }
+    // Bytes and waiting times are wanted for themselves; CPU time mostly as a share.
+    let timed = event.unit == "nanoseconds" && event.rate == Rate::Exact;
+    if options.values || event.unit == "bytes" || timed {
+        for &(_, order) in shown {
+            let title = match order {
+                Order::Own if shown.len() > 1 => "In self",
+                _ => "In all",
+            };
+            let value = |row: &Row| amount(row.weight(order).value, &event.unit);
+            columns.right(title, rows().map(value));
+        }
+    }
+}
+
+fn add_keys(
+    columns: &mut Columns,
+    table: &Table,
+    profile: &Profile,
+    stacks: &Stacks,
+    options: &Options,
+) {
+    for key in &table.keys {
+        let cell = |row: &Row| row.cell(profile, stacks, key);
+        if options.keys.is_empty() && table.rows.iter().all(|row| cell(row).is_empty()) {
+            continue;
+        }
+        let text = |row: &Row| match (key, cell(row)) {
+            (_, cell) if cell.is_empty() => "-".to_owned(),
+            (Key::Symbol, name) => {
+                let mark = stacks.symbol(row.symbol(stacks)).mark();
+                format!("{mark} {}", printable(&name))
+            }
+            (_, cell) => printable(&cell).into_owned(),
+        };
+        columns.left(title(key), table.rows.iter().map(text));
+    }
+}
+
+pub fn title(key: &Key) -> &str {
+    match key {
+        Key::Command => "Command",
+        Key::Pid => "Pid",
+        Key::Tid => "Tid",
+        Key::Object => "Shared Object",
+        Key::Symbol => "Symbol",
+        Key::SourceLine => "Source:Line",
+        Key::SourceFile => "Source File",
+        Key::Label(name) => name,
+    }
+}

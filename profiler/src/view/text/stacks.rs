@@ -1,0 +1,80 @@
+//! `report --stacks`: whole stacks, to be read as if a debugger had stopped the program.
+
+use std::io::{self, Write};
+
+use console::style;
+
+use super::{columns::comment, report::write_event_heading};
+use crate::{
+    profile::{
+        Event, Profile,
+        analysis::{Site, Stacks, Trace},
+    },
+    terminal::printable,
+    view::annotate::SourceFiles,
+};
+
+pub fn write(
+    profile: &Profile,
+    event: &Event,
+    stacks: &Stacks,
+    drawn: &[&Trace],
+    files: &mut SourceFiles,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write_event_heading(profile, event, &stacks.total, out)?;
+    let key = "Drawn at random, innermost frame first. What shows in two or more is worth a look.";
+    comment(key, out)?;
+    for (number, trace) in drawn.iter().enumerate() {
+        let labels = &profile.labels[trace.labels];
+        let mut heading = format!("Stack {} of {}", number + 1, drawn.len());
+        if let Some(command) = trace.command {
+            heading += &format!(": {}", printable(&stacks.symbol(command).name));
+        }
+        if let Some(tid) = labels.tid.or(labels.pid) {
+            heading += &format!(" ({tid})");
+        }
+        writeln!(out, "\n{}", style(heading).bold())?;
+        let sites: Vec<_> = stacks.sites(trace).collect();
+        let mut depth = 0;
+        for run in sites.chunk_by(|a, b| a.place == b.place) {
+            write!(out, "  {:<5}", format!("#{depth}"))?;
+            write_site(profile, stacks, run[0], run.len(), files, out)?;
+            depth += run.len();
+        }
+    }
+    Ok(())
+}
+
+fn write_site(
+    profile: &Profile,
+    stacks: &Stacks,
+    site: &Site,
+    times: usize,
+    files: &mut SourceFiles,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let symbol = stacks.symbol(site.symbol);
+    write!(out, " {}", printable(&symbol.name))?;
+    if site.inlined {
+        write!(out, " (inlined)")?;
+    }
+    if times > 1 {
+        write!(out, " ({times} times)")?;
+    }
+    let Some((file, line)) = site.source(profile) else {
+        return match symbol.object.as_str() {
+            "" => writeln!(out),
+            object => writeln!(out, " {}", style(format!("in {}", printable(object))).dim()),
+        };
+    };
+    writeln!(
+        out,
+        " {}",
+        style(format!("at {}:{line}", printable(file))).dim()
+    )?;
+    match files.line(file, line) {
+        Some(text) => writeln!(out, "{:12}{}", "", style(text.trim()).cyan()),
+        None => Ok(()),
+    }
+}

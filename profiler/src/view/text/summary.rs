@@ -1,0 +1,86 @@
+//! The few lines that follow a recording.
+
+use std::io::{self, Write};
+
+use console::Term;
+
+use super::{
+    facts,
+    words::{margin, shortened},
+};
+use crate::{
+    profile::{
+        Profile,
+        analysis::{
+            Stacks,
+            table::{Key, Order, Row, Table},
+        },
+    },
+    terminal::printable,
+};
+
+/// Plain text, as it may go to either stream.
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let most = if profile.events.len() > 1 { 5 } else { 8 };
+    for (id, event) in profile.events.iter() {
+        let stacks = Stacks::new(profile, id);
+        let headline = facts::headline(profile, event, &stacks.total);
+        writeln!(out, "{}", printable(&headline))?;
+        write_hottest(profile, &stacks, most, out)?;
+    }
+    let about = &profile.about;
+    let mut lines = facts::idle(about).into_iter().chain(facts::losses(about));
+    lines.try_for_each(|line| writeln!(out, "{}", printable(&line)))
+}
+
+fn write_hottest(
+    profile: &Profile,
+    stacks: &Stacks,
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut rows = Table::new(profile, stacks, &[Key::Symbol], Order::Own).rows;
+    rows.retain(|row| row.own.value != 0);
+    rows.truncate(most);
+    let object = |row: &Row| printable(&stacks.symbol(row.symbol(stacks)).object);
+    let widths = rows.iter().map(|row| object(row).chars().count());
+    let object_width = widths.max().unwrap_or(0).min(24);
+    let terminal = Term::stderr().size_checked();
+    let width = terminal.map_or(160, |(_, columns)| columns.into());
+    for row in &rows {
+        let symbol = stacks.symbol(row.symbol(stacks));
+        let line = format!(
+            "{:8.2}% {}  {:object_width$}  {} {}",
+            stacks.total.percent(row.own),
+            margin(stacks.total.margin(row.own)),
+            shortened(&object(row), object_width),
+            symbol.mark(),
+            printable(&symbol.name),
+        );
+        writeln!(out, "{}", shortened(&line, width))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::profile::analysis::example;
+
+    #[test]
+    fn it_gives_the_event_the_hottest_functions_and_the_losses() {
+        let stacks = [("main;f", 300), ("[truncated];read_[k]", 100)];
+        let mut profile = example::profile(&stacks);
+        profile.about.count_loss("cut_somehow", 100);
+        (profile.about.cpu_time_ns, profile.about.idle_ns) = (8, 2);
+        let mut text = Vec::new();
+        super::write(&profile, &mut text).unwrap();
+        let expected = "\
+cpu-clock at 1,000 Hz: 400 samples (400 ms), 75% whole stacks
+   75.00% ±2.17  app                [.] f
+   25.00% ±2.17  [kernel.kallsyms]  [k] read
+Idle: 25.0% of CPU time, left out of the shares
+Truncated: 100 stacks (cut_somehow)
+";
+        assert_eq!(String::from_utf8(text).unwrap(), expected);
+    }
+}
