@@ -3,6 +3,7 @@
 pub mod butterfly;
 pub mod diff;
 pub mod flame;
+pub mod hotspots;
 mod stacks;
 pub mod table;
 pub mod tree;

@@ -91,8 +91,20 @@ impl Stacks {
         trace.steps.clone().map(|step| self.site_at(step))
     }
 
+    /// Every place where `symbol` was seen.
+    pub fn sites_of(&self, symbol: SymbolId) -> impl Iterator<Item = &Site> {
+        self.sites.iter().filter(move |site| site.symbol == symbol)
+    }
+
     pub(super) fn site_at(&self, step: usize) -> &Site {
         &self.sites[self.steps[step] as usize]
+    }
+
+    /// The samples that have a function for which `matches` holds anywhere in their stack.
+    pub fn weight_through(&self, matches: impl Fn(&Symbol) -> bool) -> Weight {
+        let matched: Vec<_> = self.symbols.iter().map(matches).collect();
+        let through = |trace: &&Trace| self.sites(trace).any(|site| matched[site.symbol.index()]);
+        self.traces.iter().filter(through).map(|t| t.weight).sum()
     }
 
     /// `count` samples drawn at random, each with a chance in proportion to its value.

@@ -10,7 +10,7 @@ pub struct Weight {
     pub count: u64,
     pub value: i64,
     /// The sum of each sample's squared value. A few heavy samples say less than many light ones.
-    squares: f64,
+    pub squares: f64,
 }
 
 impl From<&Sample> for Weight {

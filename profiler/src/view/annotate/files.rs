@@ -40,6 +40,10 @@ impl SourceFile {
         })
     }
 
+    pub fn line_count(&self) -> usize {
+        self.lines.len()
+    }
+
     /// Line `number`, counted from 1, safe to print.
     pub fn line(&self, number: u32) -> Option<String> {
         let line = self.lines.get((number as usize).checked_sub(1)?)?;

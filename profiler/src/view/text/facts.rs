@@ -29,7 +29,11 @@ pub fn event(event: &Event) -> String {
 /// Such as `cpu-clock at 999 Hz: 990 samples (991 ms), 99.9% whole stacks`.
 pub fn headline(profile: &Profile, of: &Event, total: &Total) -> String {
     let count = total.weight.count;
-    let mut line = format!("{}: {}", event(of), counted(count, "sample"));
+    let mut line = counted(count, "sample");
+    // This is what a file that names no event is taken to hold.
+    if of.name != "samples" {
+        line = format!("{}: {line}", event(of));
+    }
     if u64::try_from(total.weight.value) != Ok(count) {
         let noun = if of.unit == "count" { " events" } else { "" };
         line += &format!(" ({}{noun})", amount(total.weight.value, &of.unit));

@@ -5,6 +5,7 @@ mod columns;
 pub mod diff;
 pub mod facts;
 pub mod json;
+pub mod listing;
 pub mod report;
 pub mod stacks;
 pub mod summary;

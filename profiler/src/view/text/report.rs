@@ -65,7 +65,7 @@ pub fn write_preamble(profile: &Profile, out: &mut dyn Write) -> io::Result<()> 
     }
 }
 
-pub(super) fn write_event_heading(
+pub fn write_event_heading(
     profile: &Profile,
     event: &Event,
     total: &Total,
@@ -90,7 +90,8 @@ pub fn write(
     }
     let limit = options.limit.unwrap_or(TREE_LIMIT);
     if options.call_tree {
-        let text = format!("Branches below {limit}% are left out (--percent-limit).");
+        let text =
+            format!("Trees indent only where they fork, and leave out branches below {limit}%.");
         comment(&text, out)?;
     }
     if options.call_tree && options.order == Order::Children && options.keys.is_empty() {

@@ -90,7 +90,7 @@ fn lines(stacks: &Stacks, roots: Vec<Node>, toward: Toward, limit: f64) -> Vec<L
     while let Some((mut node, branch, margin)) = pending.pop() {
         let symbol = stacks.symbol(node.symbol);
         let mut text = format!("{}{}", style(branch).dim(), printable(&symbol.name));
-        if symbol.kind.is_some() && symbol.mark() == "[k]" {
+        if symbol.mark() == "[k]" && !symbol.name.ends_with("_[k]") {
             text += " [k]";
         }
         if let depth @ 2.. = stacks.fold_recursion(&mut node, toward) {
