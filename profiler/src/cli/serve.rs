@@ -1,10 +1,90 @@
 //! `profiler serve`.
 
-use std::process::ExitCode;
+use std::{
+    env, fs,
+    io::{self, Write},
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::Context;
+
+use super::input::InputArgs;
+use crate::{
+    error::failure,
+    serve::{self, Server},
+};
+
+const DEFAULT_PORT: u16 = 7878;
+const TOKEN_VARIABLE: &str = "PROFILER_TOKEN";
 
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    input: InputArgs,
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+    #[command(flatten)]
+    listen: Listen,
+}
+
+#[derive(clap::Args, Debug)]
+#[command(next_help_heading = "Web server")]
+pub struct Listen {
+    /// Serve the page on IP:PORT, or on a PORT of loopback [default for `serve`: 7878]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+
+    /// Admit only clients that present the token in FILE [default: $PROFILER_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let server = args.listen.bind()?;
+    let routes = serve::file::routes(&args.input.load()?)?;
+    writeln!(io::stdout(), "http://{}/", server.address()?)?;
+    crate::terminal::note("open that address in a browser; Ctrl-C stops the server");
+    server.run(routes)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Listen {
+    fn bind(&self) -> anyhow::Result<Server> {
+        let address = self
+            .listen
+            .unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        Server::bind(address, self.token()?)
+    }
+
+    fn token(&self) -> anyhow::Result<Option<String>> {
+        let (text, source) = match (&self.token_file, env::var_os(TOKEN_VARIABLE)) {
+            (Some(path), _) => {
+                let source = path.display().to_string();
+                let text = fs::read_to_string(path)
+                    .with_context(|| format!("cannot read the token in {source}"))?;
+                (text, source)
+            }
+            (None, Some(text)) => (text.to_string_lossy().into(), TOKEN_VARIABLE.into()),
+            (None, None) => return Ok(None),
+        };
+        let token = text.trim_start_matches('\u{feff}').trim();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(failure(
+                format!("{source} does not hold a token: one word of printable ASCII"),
+                "`openssl rand -hex 16` makes one",
+            ));
+        }
+        Ok(Some(token.to_owned()))
+    }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':');
+    match port.parse() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text
+            .parse()
+            .map_err(|_| "expected a port, or an address such as 127.0.0.1:7878 or [::1]:7878"),
+    }
 }

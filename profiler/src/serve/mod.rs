@@ -1,1 +1,59 @@
-//! The HTTP server.
+//! The HTTP server behind `serve` and `daemon --listen`. `docs/web.md` lists its routes.
+
+mod access;
+pub mod file;
+mod listener;
+mod reply;
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    sync::Arc,
+};
+
+use anyhow::Context;
+use axum::{Router, middleware};
+
+use crate::error::{Hint, Usage, hinted};
+
+/// A socket that is bound, but not yet answering.
+pub struct Server {
+    socket: TcpListener,
+    token: Option<Arc<str>>,
+}
+
+impl Server {
+    pub fn bind(address: SocketAddr, token: Option<String>) -> anyhow::Result<Self> {
+        if token.is_none() && !address.ip().is_loopback() {
+            return Err(hinted(
+                Usage(format!(
+                    "listening on {address}, which other machines can reach, needs a token"
+                )),
+                "give --token-file or set PROFILER_TOKEN, or stay on loopback and use `ssh -L`",
+            ));
+        }
+        let socket = TcpListener::bind(address)
+            .with_context(|| format!("cannot listen on {address}"))
+            .hint("choose another address with --listen; `--listen 0` takes any free port")?;
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            socket,
+            token: token.map(Into::into),
+        })
+    }
+
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    /// Answers on this thread until the process ends.
+    pub fn run(self, routes: Router) -> anyhow::Result<()> {
+        let app = routes.layer(middleware::from_fn_with_state(self.token, access::guard));
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        runtime.block_on(async {
+            let socket = tokio::net::TcpListener::from_std(self.socket)?;
+            Ok(axum::serve(listener::Bounded::new(socket), app).await?)
+        })
+    }
+}

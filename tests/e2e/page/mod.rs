@@ -1,7 +1,11 @@
-//! Tests of page.
+//! The web page and its server.
 
-use crate::support::{Test, tests};
+mod browser;
+mod file;
+mod server;
+
+use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![]
+    [file::tests()].into_iter().flatten().collect()
 }

@@ -1,14 +1,31 @@
-//! The self-contained web page.
+//! The self-contained web page. Its source is in `/web`.
+
+mod data;
+mod facets;
+mod source;
+mod stacks;
 
 use std::io::{self, Write};
 
+use base64::{prelude::BASE64_STANDARD, write::EncoderWriter};
+pub use data::pack;
+
 use crate::profile::Profile;
 
-pub fn write(_profile: &Profile, _out: &mut dyn Write) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    write_with(&pack(None, profile)?, out)
 }
 
 /// The page, showing what changed from `before` to `after`.
-pub fn write_diff(_before: &Profile, _after: &Profile, _out: &mut dyn Write) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+pub fn write_diff(before: &Profile, after: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    write_with(&pack(Some(before), after)?, out)
+}
+
+/// In base64, no name can end the element that holds it.
+fn write_with(packed: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    let (start, end) = source::around_data();
+    write!(out, r#"{start}<script id="data" type="text/plain">"#)?;
+    let mut encoder = EncoderWriter::new(out, &BASE64_STANDARD);
+    encoder.write_all(packed)?;
+    write!(encoder.finish()?, "</script>{end}")
 }

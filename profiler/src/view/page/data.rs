@@ -1,0 +1,165 @@
+//! Profiles as the page reads them: gzipped JSON, described in `web/src/profile.js`.
+
+use std::{
+    borrow::Cow,
+    collections::BTreeMap,
+    io::{self, BufWriter},
+};
+
+use flate2::{Compression, write::GzEncoder};
+use serde::Serialize;
+
+use super::{
+    facets::{self, Facet},
+    stacks::{Packed, Packer},
+};
+use crate::{
+    profile::{
+        EventId, Profile, Rate,
+        analysis::{Stacks, diff::matching_events},
+    },
+    terminal::printable,
+};
+
+const NEGATIVE_NOTE: &str = "Some samples have negative values; they are drawn by their size.";
+
+#[derive(Serialize)]
+struct Data<'a> {
+    #[serde(flatten)]
+    stacks: Packed,
+    events: Vec<Event<'a>>,
+    facets: Vec<Facet>,
+    after: Side<'a>,
+    before: Option<Side<'a>>,
+}
+
+#[derive(Serialize)]
+struct Event<'a> {
+    name: Cow<'a, str>,
+    unit: Cow<'a, str>,
+    exact: bool,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    about: About<'a>,
+    samples: Columns,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct About<'a> {
+    command_line: Cow<'a, str>,
+    host: Cow<'a, str>,
+    kernel: Cow<'a, str>,
+    start_ms: u64,
+    duration_ns: u64,
+    /// The share of the watched CPUs' time that was not idle.
+    busy: Option<f64>,
+    losses: &'a BTreeMap<String, u64>,
+    notes: Vec<Cow<'a, str>>,
+}
+
+#[derive(Default, Serialize)]
+struct Columns {
+    event: Vec<usize>,
+    stack: Vec<usize>,
+    labels: Vec<usize>,
+    count: Vec<u64>,
+    value: Vec<u64>,
+    squares: Vec<f64>,
+}
+
+/// With `before`, the page compares the two.
+pub fn pack(before: Option<&Profile>, after: &Profile) -> io::Result<Vec<u8>> {
+    let pairs = event_pairs(before, after);
+    let mut packer = Packer::new(before.is_some());
+    let after_events = pairs.iter().map(|pair| Some(pair.1));
+    let before_events = pairs.iter().map(|pair| pair.0);
+    let mut after_side = Side::of(after, after_events, 0, &mut packer)?;
+    let mut before_side = before
+        .map(|before| Side::of(before, before_events, after.labels.len(), &mut packer))
+        .transpose()?;
+    let sides = before_side.iter_mut().chain([&mut after_side]);
+    let data = Data {
+        stacks: packer.finish(sides.flat_map(|side| &mut side.samples.stack)),
+        after: after_side,
+        before: before_side,
+        facets: facets::of(&[after].into_iter().chain(before).collect::<Vec<_>>()),
+        events: (pairs.iter().map(|pair| &after.events[pair.1]))
+            .map(|event| Event {
+                name: printable(&event.name),
+                unit: printable(&event.unit),
+                exact: event.rate == Rate::Exact,
+            })
+            .collect(),
+    };
+    let mut out = BufWriter::new(GzEncoder::new(Vec::new(), Compression::new(3)));
+    serde_json::to_writer(&mut out, &data)?;
+    out.into_inner()?.finish()
+}
+
+/// Each event of `after` that has samples, with its like in `before`. The one that `diff` compares
+/// comes first.
+fn event_pairs(before: Option<&Profile>, after: &Profile) -> Vec<(Option<EventId>, EventId)> {
+    let compared = before.and_then(|before| matching_events(before, after));
+    let others = (after.events.iter())
+        .filter(|&(id, _)| compared.is_none_or(|(_, first)| id != first))
+        .filter(|&(id, _)| after.samples.iter().any(|sample| sample.event == id))
+        .map(|(id, event)| {
+            let like =
+                before.and_then(|before| before.events.iter().find(|(_, e)| e.name == event.name));
+            (like.map(|(id, _)| id), id)
+        });
+    let first = compared.map(|(before, after)| (Some(before), after));
+    first.into_iter().chain(others).collect()
+}
+
+impl<'a> Side<'a> {
+    fn of(
+        profile: &'a Profile,
+        events: impl Iterator<Item = Option<EventId>>,
+        first_labels: usize,
+        packer: &mut Packer,
+    ) -> io::Result<Self> {
+        let mut samples = Columns::default();
+        for (position, event) in events.enumerate() {
+            let Some(event) = event else { continue };
+            let stacks = Stacks::new(profile, event);
+            samples.stack.extend(packer.add(profile, &stacks)?);
+            for trace in &stacks.traces {
+                samples.event.push(position);
+                samples.labels.push(first_labels + trace.labels.index());
+                samples.count.push(trace.weight.count);
+                samples.value.push(trace.weight.value.unsigned_abs());
+                samples.squares.push(trace.weight.squares);
+            }
+        }
+        Ok(Self {
+            about: About::of(profile),
+            samples,
+        })
+    }
+}
+
+impl<'a> About<'a> {
+    fn of(profile: &'a Profile) -> Self {
+        let about = &profile.about;
+        let negative = profile.samples.iter().any(|sample| sample.value < 0);
+        let notes = about.notes.iter().map(|note| printable(note));
+        Self {
+            command_line: printable(&about.command_line),
+            host: printable(&about.host),
+            kernel: printable(&about.kernel_release),
+            start_ms: about.start_ns / 1_000_000,
+            duration_ns: about.duration_ns,
+            busy: (about.cpu_time_ns > 0).then(|| {
+                about.cpu_time_ns.saturating_sub(about.idle_ns) as f64 / about.cpu_time_ns as f64
+            }),
+            losses: &about.losses,
+            notes: notes
+                .chain(negative.then_some(NEGATIVE_NOTE.into()))
+                .collect(),
+        }
+    }
+}

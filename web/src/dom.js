@@ -1,0 +1,54 @@
+// Finding and making elements. Strings only ever become text nodes.
+
+/**
+ * @template {Element} T
+ * @param {string} id
+ * @param {new () => T} type
+ */
+export function find(id, type) {
+  const element = document.getElementById(id);
+  if (!(element instanceof type)) throw new Error(`the page has no ${type.name} called ${id}`);
+  return element;
+}
+
+/** @param {string} id */
+export function part(id) {
+  return find(id, HTMLElement);
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag
+ * @param {Partial<HTMLElementTagNameMap[K]>} properties
+ * @param {(Node | string)[]} children
+ */
+export function make(tag, properties, ...children) {
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
+  element.append(...children);
+  return element;
+}
+
+/**
+ * @param {string} className
+ * @param {(Node | string)[]} children
+ */
+export function span(className, ...children) {
+  return make("span", { className }, ...children);
+}
+
+/**
+ * Clears `canvas`, and matches its pixels to the screen's. Drawing is then in CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ */
+export function blank(canvas) {
+  const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+    Math.round(size * devicePixelRatio),
+  );
+  if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+  const context = canvas.getContext("2d");
+  if (!context) throw new Error("this browser cannot draw on a canvas");
+  context.reset();
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return context;
+}

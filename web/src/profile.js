@@ -1,0 +1,59 @@
+// A profile as `view/page/data.rs` packs it.
+
+/**
+ * @typedef {"native" | "kernel" | "jit" | "interpreted" | "unnamed" | "thread"} Kind
+ * @typedef {{name: string, object: string, file: string, kind: Kind}} Func
+ * @typedef {{name: string, unit: string, exact: boolean}} Event
+ *
+ * @typedef {object} Facet A way to divide the samples, such as by process.
+ * @property {string} key
+ * @property {string[]} values
+ * @property {number[]} byLabels The position in `values` for each set of labels.
+ *
+ * @typedef {object} Side One recording. Its samples are stored by column.
+ * @property {{commandLine: string, host: string, kernel: string, startMs: number,
+ *   durationNs: number, busy: number | null, losses: Record<string, number>, notes: string[]}} about
+ * @property {Record<"event" | "stack" | "labels" | "count" | "value" | "squares", number[]>} samples
+ *
+ * @typedef {object} Profile
+ * @property {Func[]} functions
+ * @property {Uint32Array} frames The functions of every stack, root first, end to end.
+ * @property {Uint32Array} bounds Stack `i` is `frames[bounds[i]..bounds[i + 1]]`.
+ * @property {Event[]} events
+ * @property {Facet[]} facets
+ * @property {Side} after
+ * @property {Side | null} before What `after` is compared with.
+ */
+
+/**
+ * @param {Response} response Gzipped JSON.
+ * @returns {Promise<Profile>}
+ */
+export async function unpack(response) {
+  const json = new Response(response.body?.pipeThrough(new DecompressionStream("gzip")));
+  /** @type {Omit<Profile, "frames" | "bounds"> & Record<"shared" | "depths" | "rest", number[]>} */
+  const { shared, depths, rest, ...others } = await json.json();
+  const bounds = new Uint32Array(depths.length + 1);
+  depths.forEach((depth, i) => (bounds[i + 1] = bounds[i] + depth));
+  const frames = new Uint32Array(bounds[depths.length]);
+  for (let i = 0, next = 0; i < depths.length; i++) {
+    if (i > 0) frames.copyWithin(bounds[i], bounds[i - 1], bounds[i - 1] + shared[i]);
+    for (let at = bounds[i] + shared[i]; at < bounds[i + 1]; at++) frames[at] = rest[next++];
+  }
+  return { ...others, frames, bounds };
+}
+
+/**
+ * A number that stands for a function in any profile (FNV-1a).
+ * @param {Func} func
+ */
+export function fingerprint({ name, object }) {
+  return hash(`${name}\n${object}`);
+}
+
+/** @param {string} text */
+export function hash(text) {
+  let sum = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) sum = Math.imul(sum ^ text.charCodeAt(i), 0x01000193);
+  return sum >>> 0;
+}
