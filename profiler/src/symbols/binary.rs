@@ -1,0 +1,287 @@
+//! Everything that is known about one program or library, from all the files that describe it.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    ops::Range,
+    path::Path,
+};
+
+use anyhow::Context;
+
+use super::{
+    Place, Sources,
+    debuginfod::Artifact,
+    demangle::{demangle, is_mangled},
+    dwarf::Dwarf,
+    elf::{Elf, Layout, Opened, Symbol, SymbolTable, plt},
+    kernel,
+    search::{Search, Wanted},
+    shielded,
+};
+use crate::{
+    error::{self, failure},
+    process::{MappedFile, Root},
+    profile::{CodeKind, Object},
+    unwind::function_start,
+};
+
+const VDSO: &str = "[vdso]";
+
+/// Offsets are as in [`crate::profile::Frame`]: in the file, or from `_text` for the kernel.
+pub struct Binary {
+    /// The program itself or, if that is not at hand, its debug file.
+    program: Elf,
+    debug: Option<Elf>,
+    layout: Layout,
+    /// Where addresses are in `program`. `None` if that has no code.
+    file_layout: Option<Layout>,
+    stubs: Vec<Range<u64>>,
+    dwarf: Option<Dwarf>,
+    symbols: OnceCell<SymbolTable>,
+    notes: RefCell<Vec<String>>,
+}
+
+/// An entry of a symbol table.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FunctionSymbol {
+    /// Of the first instruction.
+    pub offset: u64,
+    /// Demangled.
+    pub name: String,
+    /// As the linker knows it.
+    pub symbol: String,
+    /// An IFUNC: the code at `offset` runs once, to choose the real function.
+    pub indirect: bool,
+}
+
+impl Binary {
+    /// The ELF file at `path` inside `root`, with whatever debug file it has.
+    pub fn open(root: &Root, path: &Path, sources: &Sources) -> anyhow::Result<Self> {
+        shielded(|| Self::of_program(Opened::at(root, path)?, &mut Search::new(sources.clone())))
+            .with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// The very build that a stored profile's `object` was, with its code.
+    pub fn find(object: &Object, kernel_release: &str, sources: &Sources) -> anyhow::Result<Self> {
+        let mut search = Search::new(sources.clone());
+        let found = shielded(|| {
+            if object.path == kernel::IMAGE {
+                return Self::of_kernel(&object.build_id, kernel_release, &mut search);
+            }
+            let wanted = Wanted::by_build_id(Path::new(&object.path), &Root::Ours, &object.build_id);
+            let program = (object.kind == CodeKind::Native)
+                .then(|| search.program(wanted).or_else(|| search.download(wanted, Artifact::Executable)));
+            program.flatten().map(|program| Self::of_program(program, &mut search)).transpose()
+        });
+        found.with_context(|| format!("cannot read {}", object.path))?.ok_or_else(|| {
+            let what = [format!("cannot find the {} that was recorded", object.path)];
+            let hint = match object.kind {
+                _ if object.path == kernel::IMAGE => "install the kernel's debug package, or pass --vmlinux FILE",
+                CodeKind::Native => "put a copy of that build in a directory, and pass --debug-dir DIR",
+                _ => "only programs, libraries and the kernel's own image have a file to read",
+            };
+            failure([&what[..], &search.notes].concat().join("; "), hint)
+        })
+    }
+
+    pub(super) fn of_mapped(mapped: &MappedFile, search: &mut Search) -> anyhow::Result<Self> {
+        Self::of_program(Opened::new(mapped.file.try_clone()?, &mapped.root, &mapped.path)?, search)
+    }
+
+    pub(super) fn of_program(program: Opened, search: &mut Search) -> anyhow::Result<Self> {
+        let debug = (!program.elf.has_dwarf()).then(|| search.debug_file(Wanted::like(&program.elf)));
+        let layout = Layout::of(&program.elf)?;
+        Self::new(program, debug.flatten(), layout, search)
+    }
+
+    /// Without the program, offsets can only be guessed at: see [`Layout::before_split`].
+    pub(super) fn of_debug_file(debug: Opened, search: &mut Search) -> anyhow::Result<Self> {
+        let layout = Layout::before_split(&debug.elf)?;
+        Self::new(debug, None, layout, search)
+    }
+
+    pub(super) fn of_kernel(build_id: &str, release: &str, search: &mut Search) -> anyhow::Result<Option<Self>> {
+        let vmlinux = (!build_id.is_empty()).then(|| search.vmlinux(build_id, release));
+        let Some(vmlinux) = vmlinux.flatten() else { return Ok(None) };
+        let layout = Layout::of_kernel(&vmlinux.elf)?;
+        Self::new(vmlinux, None, layout, search).map(Some)
+    }
+
+    fn new(program: Opened, debug: Option<Opened>, layout: Layout, search: &mut Search) -> anyhow::Result<Self> {
+        let described = debug.as_ref().unwrap_or(&program);
+        let dwarf = described.elf.has_dwarf().then(|| shielded(|| Dwarf::open(described, &program, search)));
+        let dwarf = dwarf.transpose().unwrap_or_else(|error| {
+            search.notes.push(unreadable("DWARF", &described.elf, &error));
+            None
+        });
+        let program = program.elf;
+        Ok(Self {
+            file_layout: program.has_code().then(|| Layout::of(&program)).transpose()?,
+            stubs: plt::ranges(&program),
+            program,
+            debug: debug.map(|debug| debug.elf),
+            layout,
+            dwarf,
+            symbols: OnceCell::new(),
+            notes: RefCell::default(),
+        })
+    }
+
+    /// Innermost first. Empty if the code at `offset` has no name.
+    pub fn places(&self, offset: u64) -> Vec<Place> {
+        let Some(address) = self.address(offset) else {
+            return Vec::new();
+        };
+        if let Some((_, target)) = self.stub(address) {
+            return vec![Place::only_function(format!("{}@plt", demangle(&target)))];
+        }
+        let mut places = self.described(address);
+        let mut outermost = places.pop().unwrap_or_default();
+        // DWARF gives a C++ function with internal linkage only its last name, such as `operator()`.
+        if !is_mangled(&outermost.function)
+            && let Some(symbol) = self.symbol(address)
+        {
+            let name = self.symbols().name(symbol);
+            if outermost.function.is_empty() || is_mangled(&name) {
+                outermost.function = name.into_owned();
+            }
+        }
+        if outermost.function.is_empty() {
+            return Vec::new();
+        }
+        places.retain(|inlined| !inlined.function.is_empty());
+        places.push(outermost);
+        for place in &mut places {
+            place.function = demangle(&place.function);
+        }
+        places
+    }
+
+    /// The address that the linker gave to `offset`, as a disassembler shows it.
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        self.layout.address(offset)
+    }
+
+    /// The offset of the linker's `address`.
+    pub fn offset(&self, address: u64) -> Option<u64> {
+        self.layout.offset(address)
+    }
+
+    /// The offsets of the symbol or stub that holds `offset`.
+    pub fn extent(&self, offset: u64) -> Option<Range<u64>> {
+        let address = self.address(offset)?;
+        let addresses = self.stub(address).map(|(stub, _)| stub).or_else(|| {
+            let symbol = self.symbols().holding(address)?;
+            Some(symbol.address..symbol.address.checked_add(symbol.size.into())?)
+        })?;
+        let start = self.offset(addresses.start)?;
+        Some(start..start.checked_add(addresses.end - addresses.start)?)
+    }
+
+    /// The machine code at `offsets`.
+    pub fn code(&self, offsets: Range<u64>) -> Option<&[u8]> {
+        let start = self.file_layout.as_ref()?.offset(self.address(offsets.start)?)?;
+        let size = offsets.end.checked_sub(offsets.start)?;
+        self.program.bytes.get(start as usize..)?.get(..size as usize)
+    }
+
+    /// Where the function that holds `offset` starts according to `.eh_frame`, named or not.
+    pub fn function_start(&self, offset: u64) -> Option<u64> {
+        let file_layout = self.file_layout.as_ref()?;
+        let start = function_start(&self.program.bytes, file_layout.offset(self.address(offset)?)?)?;
+        self.offset(file_layout.address(start)?)
+    }
+
+    /// Every function in the symbol tables, by offset. One with aliases appears once for each.
+    pub fn functions(&self) -> Vec<FunctionSymbol> {
+        let table = self.symbols();
+        let sized = table.all().iter().filter(|symbol| symbol.size > 0);
+        let functions = sized.filter_map(|symbol| {
+            let name = table.name(symbol);
+            Some(FunctionSymbol {
+                offset: self.offset(symbol.address)?,
+                name: demangle(&name),
+                symbol: name.into_owned(),
+                indirect: symbol.indirect,
+            })
+        });
+        let mut functions: Vec<_> = functions.collect();
+        functions.sort_unstable();
+        functions.dedup();
+        functions
+    }
+
+    pub(super) fn build_id(&self) -> &str {
+        &self.program.build_id
+    }
+
+    /// Ends a batch of look-ups, and gives the problems met in it.
+    pub(super) fn rest(&self) -> Vec<String> {
+        self.debug.iter().chain([&self.program]).for_each(Elf::release_pages);
+        let mut notes = self.notes.take();
+        notes.extend(self.dwarf.iter().flat_map(Dwarf::take_notes));
+        notes
+    }
+
+    fn described(&self, address: u64) -> Vec<Place> {
+        let Some(dwarf) = &self.dwarf else {
+            return Vec::new();
+        };
+        shielded(|| dwarf.places(address)).unwrap_or_else(|error| {
+            let mut notes = self.notes.borrow_mut();
+            if notes.is_empty() {
+                notes.push(unreadable("DWARF", self.debug.as_ref().unwrap_or(&self.program), &error));
+            }
+            Vec::new()
+        })
+    }
+
+    fn stub(&self, address: u64) -> Option<(Range<u64>, String)> {
+        let section = self.stubs.iter().find(|section| section.contains(&address))?;
+        plt::stub(&self.program, self.symbols(), section, address)
+    }
+
+    fn symbol(&self, address: u64) -> Option<&Symbol> {
+        let table = self.symbols();
+        table.holding(address).or_else(|| {
+            // Assembly often leaves out sizes. Its unwind data then says how far a symbol reaches.
+            let start = self.function_start(self.offset(address)?).and_then(|start| self.address(start));
+            let sizeless = |address| table.starting_at(address).filter(|symbol| symbol.size == 0);
+            let Some(start) = start else { return sizeless(address) };
+            // A signal trampoline's unwind data starts one byte early.
+            sizeless(start).or_else(|| sizeless(start + 1)).or_else(|| self.vdso_entry_for(start))
+        })
+    }
+
+    /// The vDSO has no local symbols, and some of its entries only jump to their real code.
+    fn vdso_entry_for(&self, start: u64) -> Option<&Symbol> {
+        let table = (self.program.path == Path::new(VDSO)).then(|| self.symbols())?;
+        let entry = table.all().iter().find(|entry| {
+            let code = self.offset(entry.address).and_then(|at| self.code(at..at + u64::from(entry.size)));
+            code.and_then(|code| plt::jump_target(code, entry.address)) == Some(start)
+        })?;
+        table.starting_at(entry.address)
+    }
+
+    fn symbols(&self) -> &SymbolTable {
+        self.symbols.get_or_init(|| {
+            let mut table = SymbolTable::default();
+            let note = |what, elf, outcome: anyhow::Result<()>| {
+                self.notes.borrow_mut().extend(outcome.err().map(|error| unreadable(what, elf, &error)));
+            };
+            for elf in self.debug.iter().chain([&self.program]) {
+                note("symbol table", elf, table.add(&elf.bytes));
+            }
+            if self.debug.is_none() {
+                let mini = self.program.mini_debug_info();
+                let added = mini.and_then(|mini| mini.map_or(Ok(()), |mini| table.add(&mini)));
+                note("MiniDebugInfo", &self.program, added);
+            }
+            table
+        })
+    }
+}
+
+fn unreadable(what: &str, elf: &Elf, error: &anyhow::Error) -> String {
+    format!("cannot read the {what} of {}: {}", elf.path.display(), error::causes(error))
+}

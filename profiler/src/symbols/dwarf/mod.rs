@@ -1,0 +1,46 @@
+//! Source lines and inlined functions.
+//!
+//! blazesym reads them, lazily and fast. But it follows a file's links to other files by host
+//! path, out of a container or into a FIFO. So a file that has such links, or that a stranger
+//! could add them to, is read by addr2line from bytes that we choose.
+
+mod linked;
+mod whole;
+
+use linked::Linked;
+use whole::Whole;
+
+use super::{Place, elf::Opened, search::Search};
+
+pub enum Dwarf {
+    Whole(Whole),
+    Linked(Box<Linked>),
+}
+
+impl Dwarf {
+    /// `program` is the file that `debug` describes, and may be the same.
+    pub fn open(debug: &Opened, program: &Opened, search: &mut Search) -> anyhow::Result<Self> {
+        debug.elf.check_packed_sections()?;
+        Ok(if Whole::suits(debug)? {
+            Self::Whole(Whole::open(debug)?)
+        } else {
+            Self::Linked(Box::new(Linked::open(&debug.elf, &program.elf, search)?))
+        })
+    }
+
+    /// Innermost first, with the linker's names. A name may be empty.
+    pub fn places(&self, address: u64) -> anyhow::Result<Vec<Place>> {
+        match self {
+            Self::Whole(whole) => whole.places(address),
+            Self::Linked(linked) => linked.places(address),
+        }
+    }
+
+    /// What has gone wrong since the last call, without making the rest unreadable.
+    pub fn take_notes(&self) -> Vec<String> {
+        match self {
+            Self::Whole(_) => Vec::new(),
+            Self::Linked(linked) => linked.notes.take(),
+        }
+    }
+}

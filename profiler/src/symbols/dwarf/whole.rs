@@ -1,0 +1,60 @@
+//! DWARF that is all in one file, read by blazesym.
+
+use std::{os::fd::AsRawFd, path::PathBuf};
+
+use blazesym::{
+    helper::ElfResolver,
+    symbolize::{CodeInfo, FindSymOpts, Symbolize},
+};
+use object::{Object, ObjectSection};
+
+use crate::symbols::{Place, elf::Opened};
+
+/// blazesym would follow the first three. It does not know the last, an old kind of compression.
+const UNSUITABLE_SECTIONS: [&str; 4] = [".gnu_debuglink", ".gnu_debugaltlink", ".debug_sup", ".zdebug_info"];
+
+pub struct Whole(ElfResolver);
+
+impl Whole {
+    pub fn suits(debug: &Opened) -> anyhow::Result<bool> {
+        let elf = &debug.elf;
+        let unsuitable = |name| UNSUITABLE_SECTIONS.contains(&name);
+        if !debug.is_trusted() || elf.parse()?.sections().any(|section| section.name().is_ok_and(unsuitable)) {
+            return Ok(false);
+        }
+        // Split DWARF keeps its addresses here and names the `.dwo` files that have the rest.
+        let split = elf.has(".debug_addr") && memchr::memmem::find(&elf.section(".debug_str")?, b".dwo\0").is_some();
+        Ok(!split)
+    }
+
+    pub fn open(debug: &Opened) -> anyhow::Result<Self> {
+        // This is the very file that was checked, and no `.dwp` can lie beside it.
+        let path = format!("/proc/self/fd/{}", debug.file.as_raw_fd());
+        let no_directories: [PathBuf; 0] = [];
+        Ok(Self(ElfResolver::open_with_debug_dirs(path, no_directories)?))
+    }
+
+    pub fn places(&self, address: u64) -> anyhow::Result<Vec<Place>> {
+        let Ok(symbol) = self.0.find_sym(address, &FindSymOpts::CodeInfoAndInlined)? else {
+            return Ok(Vec::new());
+        };
+        let name = match (symbol.addr, symbol.size) {
+            // The linker discarded this function, and left its description at address 0.
+            (0, Some(_)) => return Ok(Vec::new()),
+            // A symbol without a size, which blazesym stretches up to the next.
+            (1.., None) => "",
+            _ => symbol.name,
+        };
+        let inlined = symbol.inlined.iter().rev();
+        let inlined = inlined.map(|inlined| place(&inlined.name, inlined.code_info.as_ref()));
+        Ok(inlined.chain([place(name, symbol.code_info.as_deref())]).collect())
+    }
+}
+
+fn place(name: &str, source: Option<&CodeInfo>) -> Place {
+    Place {
+        function: name.to_owned(),
+        file: source.map(|source| source.to_path().to_string_lossy().into_owned()).unwrap_or_default(),
+        line: source.and_then(|source| source.line).unwrap_or(0),
+    }
+}

@@ -1,0 +1,144 @@
+//! The text of `/proc/kallsyms`, kept compactly: it has some 200,000 lines.
+
+use std::{io::BufRead, ops::Range};
+
+use anyhow::{Context, ensure};
+use indexmap::IndexSet;
+
+#[derive(Debug)]
+struct Entry {
+    address: u64,
+    name_at: u32,
+    name_length: u16,
+    owner: u16,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Symbol<'a> {
+    pub address: u64,
+    pub name: &'a str,
+    /// A module's name, `bpf`, or empty for the image.
+    pub owner: &'a str,
+}
+
+#[derive(Debug, Default)]
+pub struct Kallsyms {
+    entries: Vec<Entry>,
+    names: String,
+    owners: IndexSet<String>,
+    /// From `_text` to `_etext`.
+    text: Range<u64>,
+}
+
+impl Kallsyms {
+    pub fn parse(mut input: impl BufRead) -> anyhow::Result<Self> {
+        let mut table = Self::default();
+        let mut line = String::new();
+        let mut shown = false;
+        while input.read_line(&mut line).context("cannot read /proc/kallsyms")? > 0 {
+            shown |= table.add(line.trim_ascii_end()).is_some();
+            line.clear();
+        }
+        ensure!(
+            shown,
+            "the kernel hides its addresses; set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
+        );
+        ensure!(table.text.start != 0 && !table.text.is_empty(), "/proc/kallsyms does not say where the kernel's code is");
+        // The kernel lists its preferred alias first, so the sort must be stable.
+        table.entries.sort_by_key(|entry| entry.address);
+        table.entries.shrink_to_fit();
+        table.names.shrink_to_fit();
+        Ok(table)
+    }
+
+    /// Takes `ADDRESS TYPE NAME`, or the same followed by a tab and `[OWNER]`.
+    fn add(&mut self, line: &str) -> Option<()> {
+        let (address, rest) = line.split_at_checked(16)?;
+        let (kind, rest) = rest.split_at_checked(3)?;
+        if !matches!(kind, " t " | " T " | " w " | " W ") {
+            return None;
+        }
+        let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
+        let (name, owner) = match rest.strip_suffix(']') {
+            Some(rest) => rest.split_once("\t[")?,
+            None => (rest, ""),
+        };
+        match (name, owner) {
+            ("_text", "") => self.text.start = address,
+            ("_stext", "") if self.text.start == 0 => self.text.start = address,
+            ("_etext", "") => self.text.end = address,
+            _ => {}
+        }
+        if self.owners.last().is_none_or(|last| last != owner) {
+            self.owners.insert(owner.to_owned());
+        }
+        let last = self.owners.len() - 1;
+        let owner = if self.owners[last] == owner { last } else { self.owners.get_index_of(owner)? };
+        self.entries.push(Entry {
+            address,
+            name_at: self.names.len().try_into().ok()?,
+            name_length: name.len().try_into().ok()?,
+            owner: owner.try_into().ok()?,
+        });
+        self.names.push_str(name);
+        Some(())
+    }
+
+    pub fn text(&self) -> u64 {
+        self.text.start
+    }
+
+    pub fn in_image(&self, address: u64) -> bool {
+        self.text.contains(&address)
+    }
+
+    /// The last symbol at or before `address`. kallsyms has no sizes, but lists every function.
+    pub fn before(&self, address: u64) -> Option<Symbol<'_>> {
+        let before = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
+        let start = before.last()?.address;
+        let aliases = &before[before.partition_point(|entry| entry.address < start)..];
+        let symbols = aliases.iter().map(|entry| Symbol {
+            address: entry.address,
+            name: &self.names[entry.name_at as usize..][..entry.name_length.into()],
+            owner: &self.owners[usize::from(entry.owner)],
+        });
+        // A system call without arguments shares its code with its 32-bit twin.
+        symbols.min_by_key(|symbol| !symbol.name.starts_with("__x64_sys_"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Kallsyms;
+
+    const TEXT: &str = "\
+0000000000000000 A fixed_percpu_data
+ffffffff81000000 T startup_64
+ffffffff81000000 T _text
+ffffffff81000100 T __ia32_sys_getpid
+ffffffff81000100 T __x64_sys_getpid
+ffffffff81000200 T _etext
+ffffffff82000000 D jiffies
+ffffffffc0002000 t loop_queue\t[loop]
+ffffffffc0001000 t bpf_prog_00_tick\t[bpf]
+ffffffffc0002100 t loop_exit\t[loop]
+";
+
+    #[test]
+    fn addresses_find_their_function_and_owner() {
+        let table = Kallsyms::parse(TEXT.as_bytes()).unwrap();
+        let found = |address| table.before(address).map(|symbol| (symbol.name, symbol.owner));
+        assert_eq!(found(0x1000), None);
+        assert_eq!(found(0xffff_ffff_8100_00ff), Some(("startup_64", "")));
+        assert_eq!(found(0xffff_ffff_8100_0100), Some(("__x64_sys_getpid", "")));
+        assert_eq!(found(0xffff_ffff_c000_1010), Some(("bpf_prog_00_tick", "bpf")));
+        assert_eq!(found(0xffff_ffff_c000_2110), Some(("loop_exit", "loop")));
+        assert!(table.in_image(0xffff_ffff_8100_01ff) && !table.in_image(0xffff_ffff_8100_0200));
+    }
+
+    #[test]
+    fn hidden_addresses_are_explained() {
+        let error = Kallsyms::parse(&b"0000000000000000 T _text\n"[..]).unwrap_err();
+        assert!(error.to_string().contains("kptr_restrict"));
+    }
+}

@@ -1,0 +1,140 @@
+//! Names in the running kernel: its image, its modules and BPF programs.
+
+mod kallsyms;
+mod loaded;
+
+use std::{fs::File, io::BufReader};
+
+use anyhow::Context;
+use kallsyms::Kallsyms;
+use loaded::Loaded;
+use rustc_hash::FxHashMap;
+
+use super::{Binary, Place, place::Answer, search::Search, shielded};
+use crate::{
+    error,
+    profile::{CodeKind, FrameId, Object, Profile},
+};
+
+/// The object's name for the kernel's own image, as in perf.
+pub const IMAGE: &str = "[kernel.kallsyms]";
+
+#[derive(Default)]
+pub struct Kernel {
+    /// `None` until first needed.
+    symbols: Option<anyhow::Result<Symbols>>,
+    vmlinux: Option<Option<Binary>>,
+    /// For the image only, by offset: other code comes and goes.
+    answers: FxHashMap<u64, Answer>,
+    notes: Vec<String>,
+}
+
+struct Symbols {
+    table: Kallsyms,
+    /// What was loaded when `table` was read.
+    loaded: Loaded,
+    build_id: String,
+}
+
+impl Symbols {
+    fn read() -> anyhow::Result<Self> {
+        let loaded = Loaded::now();
+        let file = File::open("/proc/kallsyms").context("cannot read /proc/kallsyms")?;
+        Ok(Self {
+            table: Kallsyms::parse(BufReader::with_capacity(1 << 16, file))?,
+            loaded,
+            build_id: loaded::build_id("/sys/kernel/notes"),
+        })
+    }
+
+    /// Reading kallsyms takes tens of milliseconds, so it is repeated only when code has come
+    /// or gone and some address is outside the image.
+    fn refresh_for(&mut self, addresses: &[u64]) {
+        let outside = addresses.iter().any(|&address| !self.table.in_image(address));
+        if outside && !self.loaded.is_current() && let Ok(fresh) = Self::read() {
+            *self = fresh;
+        }
+    }
+
+    /// An address in a module, a BPF program or a trampoline.
+    fn loaded_frame(&self, profile: &mut Profile, address: u64) -> FrameId {
+        let found = self.table.before(address).and_then(|symbol| {
+            let base = self.loaded.base(symbol.owner, symbol.address, address)?;
+            Some((symbol, base))
+        });
+        let Some((symbol, base)) = found else {
+            // No offset: this address moves with KASLR, and must not give it away.
+            let object = profile.objects.intern(object("[kernel.unloaded]", ""));
+            return Answer::Unnamed { start: 0 }.frame(profile, object, 0);
+        };
+        let object = object(&format!("[{}]", symbol.owner), self.loaded.build_id(symbol.owner));
+        let object = profile.objects.intern(object);
+        Answer::Named(vec![Place::only_function(symbol.name)]).frame(profile, object, address - base)
+    }
+}
+
+impl Kernel {
+    pub fn warm_up(&mut self) {
+        self.symbols.get_or_insert_with(Symbols::read);
+    }
+
+    pub fn frames(&mut self, profile: &mut Profile, addresses: &[u64], search: &mut Search) -> Vec<FrameId> {
+        if addresses.is_empty() {
+            return Vec::new();
+        }
+        let symbols = match self.symbols.get_or_insert_with(Symbols::read) {
+            Ok(symbols) => symbols,
+            Err(error) => {
+                let note = format!("kernel frames have no names: {}", error::causes(error));
+                profile.about.add_note(&note);
+                let object = profile.objects.intern(object(IMAGE, ""));
+                return vec![Answer::Unnamed { start: 0 }.frame(profile, object, 0); addresses.len()];
+            }
+        };
+        symbols.refresh_for(addresses);
+        let vmlinux = self.vmlinux.get_or_insert_with(|| open_vmlinux(&symbols.build_id, search));
+        let image = profile.objects.intern(object(IMAGE, &symbols.build_id));
+        let frames = addresses.iter().map(|&address| {
+            if !symbols.table.in_image(address) {
+                return symbols.loaded_frame(profile, address);
+            }
+            let offset = address - symbols.table.text();
+            let answer = self.answers.entry(offset).or_insert_with(|| {
+                let described = vmlinux.as_ref().and_then(|vmlinux| shielded(|| Ok(vmlinux.places(offset))).ok());
+                let mut places = described.unwrap_or_default();
+                // kallsyms' name stays, so that a function reads the same with and without vmlinux.
+                if let Some(symbol) = symbols.table.before(address) {
+                    let outermost = places.pop().unwrap_or_default();
+                    places.push(Place { function: super::demangle::demangle(symbol.name), ..outermost });
+                }
+                Answer::new(places, || offset)
+            });
+            answer.frame(profile, image, offset)
+        });
+        let frames = frames.collect();
+        for note in search.notes.drain(..).chain(vmlinux.iter().flat_map(Binary::rest)) {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+        self.notes.iter().for_each(|note| profile.about.add_note(note));
+        frames
+    }
+}
+
+fn open_vmlinux(build_id: &str, search: &mut Search) -> Option<Binary> {
+    let system = nix::sys::utsname::uname().ok()?;
+    let release = system.release().to_string_lossy();
+    shielded(|| Binary::of_kernel(build_id, &release, search)).unwrap_or_else(|error| {
+        search.notes.push(format!("cannot read vmlinux: {}", error::causes(&error)));
+        None
+    })
+}
+
+fn object(path: &str, build_id: &str) -> Object {
+    Object {
+        path: path.to_owned(),
+        build_id: build_id.to_owned(),
+        kind: CodeKind::Kernel,
+    }
+}

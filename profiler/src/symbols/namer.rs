@@ -1,0 +1,172 @@
+//! Naming the frames of a running capture.
+
+use std::{
+    mem,
+    path::Path,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Binary, Sources, kernel::Kernel, place::Answer, search::Search, shielded};
+use crate::{
+    error,
+    process::{Code, MappedFile},
+    profile::{CodeKind, FrameId, Object, Profile},
+};
+
+/// A file that has shown no new address for this long gives up its parsed tables.
+const IDLE: Duration = Duration::from_secs(60);
+const MOST_NOTES: usize = 40;
+
+/// Names each address once, and remembers the answer from one profile to the next.
+pub struct Namer {
+    search: Search,
+    /// By [`MappedFile::serial`].
+    files: FxHashMap<u64, KnownFile>,
+    kernel: Kernel,
+    noted: FxHashSet<String>,
+}
+
+struct KnownFile {
+    mapped: Weak<MappedFile>,
+    build_id: String,
+    answers: FxHashMap<u64, Answer>,
+    tables: Tables,
+    notes: Vec<String>,
+}
+
+enum Tables {
+    Unloaded,
+    Loaded { binary: Box<Binary>, used: Instant },
+    Unreadable,
+}
+
+impl Namer {
+    pub fn new(sources: Sources) -> Self {
+        Self {
+            search: Search::new(sources),
+            files: FxHashMap::default(),
+            kernel: Kernel::default(),
+            noted: FxHashSet::default(),
+        }
+    }
+
+    /// Does now what the first kernel frame would have to wait for.
+    pub fn warm_up(&mut self) {
+        self.kernel.warm_up();
+    }
+
+    /// One frame for each of `offsets`, which are distinct and sorted.
+    pub fn user_frames(&mut self, profile: &mut Profile, code: &Arc<Code>, offsets: &[u64]) -> Vec<FrameId> {
+        match &**code {
+            Code::File(mapped) => self.file_frames(profile, mapped, offsets),
+            Code::Unreadable { path, reason } => {
+                self.note(profile, &format!("{} has no names: {reason}", path.display()));
+                unnamed_frames(profile, native(path, ""), offsets)
+            }
+            Code::Anonymous { .. } => unnamed_frames(profile, native(Path::new("[anon]"), ""), offsets),
+        }
+    }
+
+    /// One frame for each of the running kernel's `addresses`, which are distinct and sorted.
+    pub fn kernel_frames(&mut self, profile: &mut Profile, addresses: &[u64]) -> Vec<FrameId> {
+        self.kernel.frames(profile, addresses, &mut self.search)
+    }
+
+    /// Lets go of what is held for code that nobody else holds any more.
+    pub fn forget_unused(&mut self) {
+        self.files.retain(|_, file| {
+            if matches!(&file.tables, Tables::Loaded { used, .. } if used.elapsed() > IDLE) {
+                file.tables = Tables::Unloaded;
+            }
+            file.mapped.strong_count() > 0
+        });
+    }
+
+    fn file_frames(&mut self, profile: &mut Profile, mapped: &Arc<MappedFile>, offsets: &[u64]) -> Vec<FrameId> {
+        let file = self.files.entry(mapped.serial).or_insert_with(|| KnownFile {
+            mapped: Arc::downgrade(mapped),
+            build_id: String::new(),
+            answers: FxHashMap::default(),
+            tables: Tables::Unloaded,
+            notes: Vec::new(),
+        });
+        file.learn(mapped, offsets, &mut self.search);
+        let object = profile.objects.intern(native(&mapped.path, &file.build_id));
+        let frames = offsets.iter().map(|&offset| {
+            let unnamed = Answer::Unnamed { start: offset };
+            file.answers.get(&offset).unwrap_or(&unnamed).frame(profile, object, offset)
+        });
+        let frames = frames.collect();
+        for note in file.notes.clone() {
+            self.note(profile, &note);
+        }
+        frames
+    }
+
+    /// Thousands of programs can share a problem, and nobody reads that many notes.
+    fn note(&mut self, profile: &mut Profile, note: &str) {
+        if self.noted.len() < MOST_NOTES {
+            self.noted.insert(note.to_owned());
+        }
+        let listed = self.noted.contains(note);
+        profile.about.add_note(if listed { note } else { "more files have problems with their symbols" });
+    }
+}
+
+impl KnownFile {
+    fn learn(&mut self, mapped: &MappedFile, offsets: &[u64], search: &mut Search) {
+        let new = offsets.iter().copied().filter(|offset| !self.answers.contains_key(offset));
+        let new: Vec<_> = new.collect();
+        if new.is_empty() {
+            return;
+        }
+        let loaded = match mem::replace(&mut self.tables, Tables::Unreadable) {
+            Tables::Unreadable => return,
+            Tables::Unloaded => None,
+            Tables::Loaded { binary, .. } => Some(binary),
+        };
+        let learned = shielded(|| {
+            let binary = match loaded {
+                Some(binary) => binary,
+                None => Box::new(Binary::of_mapped(mapped, search)?),
+            };
+            let answer = |offset| Answer::new(binary.places(offset), || binary.function_start(offset).unwrap_or(offset));
+            let answers: Vec<_> = new.into_iter().map(|offset| (offset, answer(offset))).collect();
+            Ok((binary, answers))
+        });
+        match learned {
+            Ok((binary, answers)) => {
+                self.answers.extend(answers);
+                binary.build_id().clone_into(&mut self.build_id);
+                search.notes.extend(binary.rest());
+                self.tables = Tables::Loaded { binary, used: Instant::now() };
+            }
+            Err(error) => {
+                let path = mapped.path.display();
+                search.notes.push(format!("{path} has no names: {}", error::causes(&error)));
+            }
+        }
+        for note in search.notes.drain(..) {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
+    }
+}
+
+fn native(path: &Path, build_id: &str) -> Object {
+    Object {
+        path: path.to_string_lossy().into_owned(),
+        build_id: build_id.to_owned(),
+        kind: CodeKind::Native,
+    }
+}
+
+fn unnamed_frames(profile: &mut Profile, object: Object, offsets: &[u64]) -> Vec<FrameId> {
+    let object = profile.objects.intern(object);
+    let frame = |&offset| Answer::Unnamed { start: offset }.frame(profile, object, offset);
+    offsets.iter().map(frame).collect()
+}
