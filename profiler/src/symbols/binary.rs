@@ -22,6 +22,7 @@ use crate::{
     error::{self, failure},
     process::{MappedFile, Root},
     profile::{CodeKind, Object},
+    runtime::{self, FunctionTable},
     unwind::function_start,
 };
 
@@ -36,6 +37,8 @@ pub struct Binary {
     /// Where addresses are in `program`. `None` if that has no code.
     file_layout: Option<Layout>,
     stubs: Vec<Range<u64>>,
+    /// A language runtime's own. It is asked first, and is far cheaper than DWARF.
+    table: Option<Box<dyn FunctionTable>>,
     dwarf: Option<Dwarf>,
     symbols: OnceCell<SymbolTable>,
     notes: RefCell<Vec<String>>,
@@ -109,7 +112,12 @@ impl Binary {
 
     fn new(program: Opened, debug: Option<Opened>, layout: Layout, search: &mut Search) -> anyhow::Result<Self> {
         let described = debug.as_ref().unwrap_or(&program);
-        let dwarf = described.elf.has_dwarf().then(|| shielded(|| Dwarf::open(described, &program, search)));
+        let table = program.elf.has_code().then(|| runtime::function_table(&program.elf.bytes));
+        let table = table.unwrap_or(Ok(None)).unwrap_or_else(|error| {
+            search.notes.push(unreadable("function table", &program.elf, &error));
+            None
+        });
+        let dwarf = (table.is_none() && described.elf.has_dwarf()).then(|| shielded(|| Dwarf::open(described, &program, search)));
         let dwarf = dwarf.transpose().unwrap_or_else(|error| {
             search.notes.push(unreadable("DWARF", &described.elf, &error));
             None
@@ -121,6 +129,7 @@ impl Binary {
             program,
             debug: debug.map(|debug| debug.elf),
             layout,
+            table,
             dwarf,
             symbols: OnceCell::new(),
             notes: RefCell::default(),
@@ -134,6 +143,10 @@ impl Binary {
         };
         if let Some((_, target)) = self.stub(address) {
             return vec![Place::only_function(format!("{}@plt", demangle(&target)))];
+        }
+        let listed = self.table.as_ref().map(|table| table.places(address));
+        if let Some(places) = listed.filter(|places| !places.is_empty()) {
+            return places;
         }
         let mut places = self.described(address);
         let mut outermost = places.pop().unwrap_or_default();

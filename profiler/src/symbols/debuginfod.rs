@@ -99,9 +99,11 @@ fn limit(variable: &str, default: u64) -> u64 {
 fn agent() -> Agent {
     let seconds = |variable, default| Some(Duration::from_secs(limit(variable, default).min(1 << 20)));
     let timeout = seconds("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_S);
+    #[expect(deprecated, reason = "the other provider needs a far heavier build")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
         .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
+        .unversioned_rustls_crypto_provider(provider);
     Agent::config_builder()
         .tls_config(tls.build())
         .timeout_resolve(timeout)

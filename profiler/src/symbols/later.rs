@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Binary, Place, Sources, kernel,
-    place::{line, start_in_stand_in},
+    answer::{line, start_in_stand_in},
     search::{Search, Wanted, is_build_id},
     shielded,
 };

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::profile::{CodeKind, Object, ObjectId, Profile};
+use crate::{profile::{CodeKind, Object, ObjectId, Profile}, runtime};
 
 const MOST_OBJECTS: usize = 5;
 /// In percent of the samples. Less is not worth a reader's time.
@@ -19,7 +19,7 @@ pub fn missing_symbols(profile: &Profile) -> Vec<String> {
 
     let mut sentences: Vec<_> = (objects.iter().take(MOST_OBJECTS))
         .map(|(object, _, share)| {
-            format!("{} lacks symbols for frames in {share:.1}% of the samples: {}", object.path, remedy(object))
+            format!("{} lacks symbols for frames in {share:.1}% of the samples: {}", object.path, remedy(profile, object))
         })
         .collect();
     if objects.len() > MOST_OBJECTS {
@@ -50,13 +50,13 @@ fn unnamed_samples(profile: &Profile) -> Vec<u64> {
     counts
 }
 
-fn remedy(object: &Object) -> String {
+fn remedy(profile: &Profile, object: &Object) -> String {
     let packaged = ["/usr/", "/lib", "/bin/", "/sbin/"].iter().any(|dir| object.path.starts_with(dir))
         && !object.path.starts_with("/usr/local/");
     match object.kind {
         CodeKind::Kernel if object.path == super::kernel::IMAGE => "record as root, with kernel.kptr_restrict below 2".into(),
         CodeKind::Kernel => "that code was unloaded before it could be named".into(),
-        CodeKind::Jit | CodeKind::Interpreted => "have the runtime write a perf map or a jitdump file".into(),
+        CodeKind::Jit | CodeKind::Interpreted => runtime::jit_remedy(profile),
         CodeKind::Native if object.build_id.is_empty() => "record a build that is readable and not stripped".into(),
         CodeKind::Native if object.path == "[vdso]" => "install the kernel's debug package".into(),
         CodeKind::Native if packaged => "install its debug package (-dbgsym, -debuginfo), or set DEBUGINFOD_URLS".into(),

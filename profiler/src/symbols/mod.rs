@@ -9,7 +9,8 @@ mod kernel;
 mod later;
 mod missing;
 mod namer;
-mod place;
+mod answer;
+mod generated;
 mod search;
 mod shield;
 
@@ -17,6 +18,6 @@ pub use binary::{Binary, FunctionSymbol};
 pub use later::name_later;
 pub use missing::missing_symbols;
 pub use namer::Namer;
-pub use place::Place;
+pub use crate::runtime::Place;
 pub use search::Sources;
 pub use shield::shielded;

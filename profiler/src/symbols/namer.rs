@@ -9,11 +9,12 @@ use std::{
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Binary, Sources, kernel::Kernel, place::Answer, search::Search, shielded};
+use super::{Binary, Sources, generated::Generated, kernel::Kernel, answer::Answer, search::Search, shielded};
 use crate::{
     error,
     process::{Code, MappedFile},
     profile::{CodeKind, FrameId, Object, Profile},
+ runtime::Reach,
 };
 
 /// A file that has shown no new address for this long gives up its parsed tables.
@@ -25,6 +26,7 @@ pub struct Namer {
     search: Search,
     /// By [`MappedFile::serial`].
     files: FxHashMap<u64, KnownFile>,
+    generated: Generated,
     kernel: Kernel,
     noted: FxHashSet<String>,
 }
@@ -48,6 +50,7 @@ impl Namer {
         Self {
             search: Search::new(sources),
             files: FxHashMap::default(),
+            generated: Generated::default(),
             kernel: Kernel::default(),
             noted: FxHashSet::default(),
         }
@@ -58,6 +61,25 @@ impl Namer {
         self.kernel.warm_up();
     }
 
+    pub fn set_reach(&mut self, reach: Reach) {
+        self.generated.reach = reach;
+    }
+
+    /// Does now what the first frame in `code` would have to wait for. For generated code, that
+    /// also finds the process's files while it still runs.
+    pub fn watch(&mut self, code: &Arc<Code>) {
+        if let Code::File(mapped) = &**code {
+            known(&mut self.files, mapped).learn(mapped, &[], &mut self.search);
+        }
+        self.generated.watch(code);
+    }
+
+    /// True if a watched process has put new code where other code was. The interval should then
+    /// end at once: it gets the old names, and the next one the new.
+    pub fn code_was_replaced(&mut self) -> bool {
+        self.generated.code_was_replaced()
+    }
+
     /// One frame for each of `offsets`, which are distinct and sorted.
     pub fn user_frames(&mut self, profile: &mut Profile, code: &Arc<Code>, offsets: &[u64]) -> Vec<FrameId> {
         match &**code {
@@ -66,7 +88,11 @@ impl Namer {
                 self.note(profile, &format!("{} has no names: {reason}", path.display()));
                 unnamed_frames(profile, native(path, ""), offsets)
             }
-            Code::Anonymous { .. } => unnamed_frames(profile, native(Path::new("[anon]"), ""), offsets),
+            Code::Anonymous { base, .. } => {
+                let (frames, notes) = self.generated.frames(profile, code, *base, offsets);
+                notes.iter().for_each(|note| self.note(profile, note));
+                frames
+            }
         }
     }
 
@@ -75,8 +101,9 @@ impl Namer {
         self.kernel.frames(profile, addresses, &mut self.search)
     }
 
-    /// Lets go of what is held for code that nobody else holds any more.
+    /// Ends an interval, and lets go of what is held for code that nobody else holds any more.
     pub fn forget_unused(&mut self) {
+        self.generated.end_interval();
         self.files.retain(|_, file| {
             if matches!(&file.tables, Tables::Loaded { used, .. } if used.elapsed() > IDLE) {
                 file.tables = Tables::Unloaded;
@@ -86,13 +113,7 @@ impl Namer {
     }
 
     fn file_frames(&mut self, profile: &mut Profile, mapped: &Arc<MappedFile>, offsets: &[u64]) -> Vec<FrameId> {
-        let file = self.files.entry(mapped.serial).or_insert_with(|| KnownFile {
-            mapped: Arc::downgrade(mapped),
-            build_id: String::new(),
-            answers: FxHashMap::default(),
-            tables: Tables::Unloaded,
-            notes: Vec::new(),
-        });
+        let file = known(&mut self.files, mapped);
         file.learn(mapped, offsets, &mut self.search);
         let object = profile.objects.intern(native(&mapped.path, &file.build_id));
         let frames = offsets.iter().map(|&offset| {
@@ -120,7 +141,7 @@ impl KnownFile {
     fn learn(&mut self, mapped: &MappedFile, offsets: &[u64], search: &mut Search) {
         let new = offsets.iter().copied().filter(|offset| !self.answers.contains_key(offset));
         let new: Vec<_> = new.collect();
-        if new.is_empty() {
+        if new.is_empty() && !self.answers.is_empty() {
             return;
         }
         let loaded = match mem::replace(&mut self.tables, Tables::Unreadable) {
@@ -155,6 +176,16 @@ impl KnownFile {
             }
         }
     }
+}
+
+fn known<'a>(files: &'a mut FxHashMap<u64, KnownFile>, mapped: &Arc<MappedFile>) -> &'a mut KnownFile {
+files.entry(mapped.serial).or_insert_with(|| KnownFile {
+            mapped: Arc::downgrade(mapped),
+            build_id: String::new(),
+            answers: FxHashMap::default(),
+            tables: Tables::Unloaded,
+            notes: Vec::new(),
+        })
 }
 
 fn native(path: &Path, build_id: &str) -> Object {

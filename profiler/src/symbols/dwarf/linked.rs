@@ -14,6 +14,7 @@ use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use bytes::Bytes;
 use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId};
 
+use super::nesting;
 use crate::{
     process::Root,
     symbols::{
@@ -53,12 +54,14 @@ pub struct Linked {
 }
 
 impl Linked {
-    pub fn open(debug: &Elf, program: &Elf, search: &mut Search) -> anyhow::Result<Self> {
+    pub fn open(debug: &Opened, program: &Elf, search: &mut Search) -> anyhow::Result<Self> {
+ let (trusted, debug) = (debug.is_trusted(), &debug.elf);
         let mut dwarf = gimli::Dwarf::load(|id| section(debug, id, Some(id.name())))?;
         if let Some(shared) = search.supplement(debug) {
             dwarf.load_sup(|id| section(&shared, id, Some(id.name())))?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+ if !trusted { nesting::check(&dwarf)?; }
 
         let mut directories = vec![
             (program.root.clone(), program.directory().to_owned()),
@@ -108,7 +111,7 @@ impl Linked {
     /// The part of a compilation unit that is in the package or in its own `.dwo` file.
     fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
         let packaged = self.package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?);
-        let unit = packaged.or_else(|| self.loose_unit(load));
+        let unit = packaged.or_else(|| self.loose_unit(load)).filter(|unit| nesting::check(unit).is_ok());
         if unit.is_none() {
             self.notes.replace(vec![format!(
                 "{} lacks inlined frames: its .dwo or .dwp files are missing or from another build",

@@ -5,6 +5,7 @@
 //! could add them to, is read by addr2line from bytes that we choose.
 
 mod linked;
+mod nesting;
 mod whole;
 
 use linked::Linked;
@@ -24,7 +25,7 @@ impl Dwarf {
         Ok(if Whole::suits(debug)? {
             Self::Whole(Whole::open(debug)?)
         } else {
-            Self::Linked(Box::new(Linked::open(&debug.elf, &program.elf, search)?))
+            Self::Linked(Box::new(Linked::open(debug, &program.elf, search)?))
         })
     }
 

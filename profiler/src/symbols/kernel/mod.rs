@@ -10,7 +10,7 @@ use kallsyms::Kallsyms;
 use loaded::Loaded;
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Place, place::Answer, search::Search, shielded};
+use super::{Binary, Place, answer::Answer, search::Search, shielded};
 use crate::{
     error,
     profile::{CodeKind, FrameId, Object, Profile},

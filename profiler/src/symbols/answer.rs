@@ -1,25 +1,7 @@
 //! The answer for one address, and how it becomes a frame.
 
+use super::Place;
 use crate::profile::{Frame, FrameId, Function, Line, Object, ObjectId, Profile};
-
-/// A function, and a line in it. An address has one for each level of inlining, innermost first.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    pub function: String,
-    /// Empty if unknown.
-    pub file: String,
-    /// 0 if unknown.
-    pub line: u32,
-}
-
-impl Place {
-    pub fn only_function(function: impl Into<String>) -> Self {
-        Self {
-            function: function.into(),
-            ..Self::default()
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Answer {
