@@ -1,0 +1,65 @@
+//! Debug files from a server.
+
+use std::{net::TcpListener, process::Command};
+
+use super::{
+    lookup::{build_id, spread_over_text, write_question},
+    with_stripped_app,
+};
+use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![a_download_names_the_program_and_is_cached, a_silent_server_costs_one_wait]
+}
+
+fn ask_about_app(sandbox: &Sandbox) {
+    let app = sandbox.path("app");
+    write_question(sandbox, &app, &spread_over_text(&app, 100));
+}
+
+fn with_server<'a>(command: &'a mut Command, sandbox: &Sandbox, url: &str) -> &'a mut Command {
+    command
+        .env("DEBUGINFOD_URLS", url)
+        .env("NO_PROXY", "127.0.0.1")
+        .env("XDG_CACHE_HOME", sandbox.path("cache"))
+        .env_remove("DEBUGINFOD_CACHE_PATH")
+}
+
+fn a_download_names_the_program_and_is_cached() -> Outcome {
+    need::root()?;
+    need::tools(&["debuginfod", "debuginfod-find", "unshare", "ip"])?;
+    let sandbox = with_stripped_app("gcc -O2 -g")?;
+    ask_about_app(&sandbox);
+    let id = build_id(&sandbox.path("app"));
+    // The server listens on every interface, so it gets a network with nothing but loopback.
+    let script = format!(
+        "ip link set lo up
+         debuginfod -d :memory: -p 8002 -F kept 2>/dev/null >&2 & server=$!
+         until rm -rf probe; DEBUGINFOD_CACHE_PATH=probe debuginfod-find debuginfo {id} >&2; do sleep 0.1; done
+         {PROFILER} export asked.pb --format folded
+         kill -KILL $server
+         {PROFILER} export asked.pb --format folded -o cached.folded"
+    );
+    let mut command = sandbox.command("unshare");
+    with_server(command.args(["--net", "sh", "-ec", &script]), &sandbox, "http://127.0.0.1:8002/");
+    let ran = command.start().finish();
+    assert!(ran.status == Some(0) && ran.stdout.contains("outer;middle;inner"), "{ran:#?}");
+    assert_eq!(sandbox.shell("cat cached.folded").stdout, ran.stdout);
+    sandbox.shell(&format!("cmp kept/app.debug cache/debuginfod_client/{id}/debuginfo"));
+    Ok(())
+}
+
+fn a_silent_server_costs_one_wait() -> Outcome {
+    need::root()?;
+    let sandbox = with_stripped_app("gcc -O2 -g")?;
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    let mut record = sandbox.profiler("record -- sh -c");
+    with_server(record.arg("./app; ./other"), &sandbox, &url).env("DEBUGINFOD_TIMEOUT", "1");
+    sandbox.install(crate::support::compile("inlined.c", "gcc -O1")?, "other");
+    record.succeeds().says(&["gave up on the debuginfod server", "timeout"]);
+    sandbox.folded().of_comm("other").assert_through("main;outer", 80.0);
+    server.set_nonblocking(true).unwrap();
+    assert_eq!(server.incoming().map_while(Result::ok).count(), 1);
+    Ok(())
+}
