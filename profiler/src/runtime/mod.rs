@@ -74,7 +74,10 @@ pub enum Reach {
 }
 
 pub fn function_table(elf: &Bytes) -> anyhow::Result<Option<Box<dyn FunctionTable>>> {
-    RUNTIMES.iter().find_map(|runtime| runtime.function_table(elf).transpose()).transpose()
+    RUNTIMES
+        .iter()
+        .find_map(|runtime| runtime.function_table(elf).transpose())
+        .transpose()
 }
 
 /// How to get names for the generated code in `profile`.
@@ -91,5 +94,10 @@ fn engines() -> impl Iterator<Item = &'static Engine> {
 }
 
 fn engines_in(profile: &Profile) -> impl Iterator<Item = &'static Engine> {
-    engines().filter(|engine| profile.objects.iter().any(|(_, object)| (engine.is_in)(object.name())))
+    engines().filter(|engine| {
+        profile
+            .objects
+            .iter()
+            .any(|(_, object)| (engine.is_in)(object.name()))
+    })
 }

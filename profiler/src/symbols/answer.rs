@@ -31,7 +31,11 @@ impl Answer {
                     named: false,
                 };
                 let function = profile.functions.intern(function);
-                [Line { function, number: 0 }].into()
+                [Line {
+                    function,
+                    number: 0,
+                }]
+                .into()
             }
         };
         profile.frames.intern(Frame {

@@ -13,7 +13,7 @@ use super::{
     debuginfod::Artifact,
     demangle::{demangle, is_mangled},
     dwarf::Dwarf,
-    elf::{Elf, Layout, Opened, Symbol, SymbolTable, plt},
+    elf::{Elf, Extents, Layout, Opened, Symbol, SymbolTable, plt},
     kernel,
     search::{Search, Wanted},
     shielded,
@@ -23,7 +23,6 @@ use crate::{
     process::{MappedFile, Root},
     profile::{CodeKind, Object},
     runtime::{self, FunctionTable},
-    unwind::function_start,
 };
 
 const VDSO: &str = "[vdso]";
@@ -41,6 +40,7 @@ pub struct Binary {
     table: Option<Box<dyn FunctionTable>>,
     dwarf: Option<Dwarf>,
     symbols: OnceCell<SymbolTable>,
+    extents: OnceCell<Extents>,
     notes: RefCell<Vec<String>>,
 }
 
@@ -71,28 +71,45 @@ impl Binary {
             if object.path == kernel::IMAGE {
                 return Self::of_kernel(&object.build_id, kernel_release, &mut search);
             }
-            let wanted = Wanted::by_build_id(Path::new(&object.path), &Root::Ours, &object.build_id);
-            let program = (object.kind == CodeKind::Native)
-                .then(|| search.program(wanted).or_else(|| search.download(wanted, Artifact::Executable)));
-            program.flatten().map(|program| Self::of_program(program, &mut search)).transpose()
+            let wanted =
+                Wanted::by_build_id(Path::new(&object.path), &Root::Ours, &object.build_id);
+            let program = (object.kind == CodeKind::Native).then(|| {
+                search
+                    .program(wanted)
+                    .or_else(|| search.download(wanted, Artifact::Executable))
+            });
+            program
+                .flatten()
+                .map(|program| Self::of_program(program, &mut search))
+                .transpose()
         });
-        found.with_context(|| format!("cannot read {}", object.path))?.ok_or_else(|| {
-            let what = [format!("cannot find the {} that was recorded", object.path)];
-            let hint = match object.kind {
-                _ if object.path == kernel::IMAGE => "install the kernel's debug package, or pass --vmlinux FILE",
-                CodeKind::Native => "put a copy of that build in a directory, and pass --debug-dir DIR",
-                _ => "only programs, libraries and the kernel's own image have a file to read",
-            };
-            failure([&what[..], &search.notes].concat().join("; "), hint)
-        })
+        found
+            .with_context(|| format!("cannot read {}", object.path))?
+            .ok_or_else(|| {
+                let what = [format!("cannot find the {} that was recorded", object.path)];
+                let hint = match object.kind {
+                    _ if object.path == kernel::IMAGE => {
+                        "install the kernel's debug package, or pass --vmlinux FILE"
+                    }
+                    CodeKind::Native => {
+                        "put a copy of that build in a directory, and pass --debug-dir DIR"
+                    }
+                    _ => "only programs, libraries and the kernel's own image have a file to read",
+                };
+                failure([&what[..], &search.notes].concat().join("; "), hint)
+            })
     }
 
     pub(super) fn of_mapped(mapped: &MappedFile, search: &mut Search) -> anyhow::Result<Self> {
-        Self::of_program(Opened::new(mapped.file.try_clone()?, &mapped.root, &mapped.path)?, search)
+        Self::of_program(
+            Opened::new(mapped.file.try_clone()?, &mapped.root, &mapped.path)?,
+            search,
+        )
     }
 
     pub(super) fn of_program(program: Opened, search: &mut Search) -> anyhow::Result<Self> {
-        let debug = (!program.elf.has_dwarf()).then(|| search.debug_file(Wanted::like(&program.elf)));
+        let debug =
+            (!program.elf.has_dwarf()).then(|| search.debug_file(Wanted::like(&program.elf)));
         let layout = Layout::of(&program.elf)?;
         Self::new(program, debug.flatten(), layout, search)
     }
@@ -103,28 +120,50 @@ impl Binary {
         Self::new(debug, None, layout, search)
     }
 
-    pub(super) fn of_kernel(build_id: &str, release: &str, search: &mut Search) -> anyhow::Result<Option<Self>> {
+    pub(super) fn of_kernel(
+        build_id: &str,
+        release: &str,
+        search: &mut Search,
+    ) -> anyhow::Result<Option<Self>> {
         let vmlinux = (!build_id.is_empty()).then(|| search.vmlinux(build_id, release));
-        let Some(vmlinux) = vmlinux.flatten() else { return Ok(None) };
+        let Some(vmlinux) = vmlinux.flatten() else {
+            return Ok(None);
+        };
         let layout = Layout::of_kernel(&vmlinux.elf)?;
         Self::new(vmlinux, None, layout, search).map(Some)
     }
 
-    fn new(program: Opened, debug: Option<Opened>, layout: Layout, search: &mut Search) -> anyhow::Result<Self> {
+    fn new(
+        program: Opened,
+        debug: Option<Opened>,
+        layout: Layout,
+        search: &mut Search,
+    ) -> anyhow::Result<Self> {
         let described = debug.as_ref().unwrap_or(&program);
-        let table = program.elf.has_code().then(|| runtime::function_table(&program.elf.bytes));
+        let table = program
+            .elf
+            .has_code()
+            .then(|| runtime::function_table(&program.elf.bytes));
         let table = table.unwrap_or(Ok(None)).unwrap_or_else(|error| {
-            search.notes.push(unreadable("function table", &program.elf, &error));
+            search
+                .notes
+                .push(unreadable("function table", &program.elf, &error));
             None
         });
-        let dwarf = (table.is_none() && described.elf.has_dwarf()).then(|| shielded(|| Dwarf::open(described, &program, search)));
+        let dwarf = (table.is_none() && described.elf.has_dwarf())
+            .then(|| shielded(|| Dwarf::open(described, &program, search)));
         let dwarf = dwarf.transpose().unwrap_or_else(|error| {
-            search.notes.push(unreadable("DWARF", &described.elf, &error));
+            search
+                .notes
+                .push(unreadable("DWARF", &described.elf, &error));
             None
         });
         let program = program.elf;
         Ok(Self {
-            file_layout: program.has_code().then(|| Layout::of(&program)).transpose()?,
+            file_layout: program
+                .has_code()
+                .then(|| Layout::of(&program))
+                .transpose()?,
             stubs: plt::ranges(&program),
             program,
             debug: debug.map(|debug| debug.elf),
@@ -132,6 +171,7 @@ impl Binary {
             table,
             dwarf,
             symbols: OnceCell::new(),
+            extents: OnceCell::new(),
             notes: RefCell::default(),
         })
     }
@@ -180,29 +220,34 @@ impl Binary {
         self.layout.offset(address)
     }
 
-    /// The offsets of the symbol or stub that holds `offset`.
+    /// The offsets of the function or stub that holds `offset`, named or not.
     pub fn extent(&self, offset: u64) -> Option<Range<u64>> {
         let address = self.address(offset)?;
         let addresses = self.stub(address).map(|(stub, _)| stub).or_else(|| {
             let symbol = self.symbols().holding(address)?;
             Some(symbol.address..symbol.address.checked_add(symbol.size.into())?)
-        })?;
+        });
+        let addresses = addresses.or_else(|| self.unwound_extent(address))?;
         let start = self.offset(addresses.start)?;
         Some(start..start.checked_add(addresses.end - addresses.start)?)
     }
 
     /// The machine code at `offsets`.
     pub fn code(&self, offsets: Range<u64>) -> Option<&[u8]> {
-        let start = self.file_layout.as_ref()?.offset(self.address(offsets.start)?)?;
+        let start = self
+            .file_layout
+            .as_ref()?
+            .offset(self.address(offsets.start)?)?;
         let size = offsets.end.checked_sub(offsets.start)?;
-        self.program.bytes.get(start as usize..)?.get(..size as usize)
+        self.program
+            .bytes
+            .get(start as usize..)?
+            .get(..size as usize)
     }
 
-    /// Where the function that holds `offset` starts according to `.eh_frame`, named or not.
-    pub fn function_start(&self, offset: u64) -> Option<u64> {
-        let file_layout = self.file_layout.as_ref()?;
-        let start = function_start(&self.program.bytes, file_layout.offset(self.address(offset)?)?)?;
-        self.offset(file_layout.address(start)?)
+    /// Where the function that holds `offset` starts according to its unwind data, named or not.
+    pub(super) fn function_start(&self, offset: u64) -> Option<u64> {
+        self.offset(self.unwound_extent(self.address(offset)?)?.start)
     }
 
     /// Every function in the symbol tables, by offset. One with aliases appears once for each.
@@ -230,7 +275,10 @@ impl Binary {
 
     /// Ends a batch of look-ups, and gives the problems met in it.
     pub(super) fn rest(&self) -> Vec<String> {
-        self.debug.iter().chain([&self.program]).for_each(Elf::release_pages);
+        self.debug
+            .iter()
+            .chain([&self.program])
+            .for_each(Elf::release_pages);
         let mut notes = self.notes.take();
         notes.extend(self.dwarf.iter().flat_map(Dwarf::take_notes));
         notes
@@ -243,14 +291,27 @@ impl Binary {
         shielded(|| dwarf.places(address)).unwrap_or_else(|error| {
             let mut notes = self.notes.borrow_mut();
             if notes.is_empty() {
-                notes.push(unreadable("DWARF", self.debug.as_ref().unwrap_or(&self.program), &error));
+                notes.push(unreadable(
+                    "DWARF",
+                    self.debug.as_ref().unwrap_or(&self.program),
+                    &error,
+                ));
             }
             Vec::new()
         })
     }
 
+    fn unwound_extent(&self, address: u64) -> Option<Range<u64>> {
+        self.extents
+            .get_or_init(|| Extents::of(&self.program))
+            .holding(address)
+    }
+
     fn stub(&self, address: u64) -> Option<(Range<u64>, String)> {
-        let section = self.stubs.iter().find(|section| section.contains(&address))?;
+        let section = self
+            .stubs
+            .iter()
+            .find(|section| section.contains(&address))?;
         plt::stub(&self.program, self.symbols(), section, address)
     }
 
@@ -258,11 +319,15 @@ impl Binary {
         let table = self.symbols();
         table.holding(address).or_else(|| {
             // Assembly often leaves out sizes. Its unwind data then says how far a symbol reaches.
-            let start = self.function_start(self.offset(address)?).and_then(|start| self.address(start));
+            let start = self.unwound_extent(address).map(|extent| extent.start);
             let sizeless = |address| table.starting_at(address).filter(|symbol| symbol.size == 0);
-            let Some(start) = start else { return sizeless(address) };
+            let Some(start) = start else {
+                return sizeless(address);
+            };
             // A signal trampoline's unwind data starts one byte early.
-            sizeless(start).or_else(|| sizeless(start + 1)).or_else(|| self.vdso_entry_for(start))
+            sizeless(start)
+                .or_else(|| sizeless(start + 1))
+                .or_else(|| self.vdso_entry_for(start))
         })
     }
 
@@ -270,7 +335,9 @@ impl Binary {
     fn vdso_entry_for(&self, start: u64) -> Option<&Symbol> {
         let table = (self.program.path == Path::new(VDSO)).then(|| self.symbols())?;
         let entry = table.all().iter().find(|entry| {
-            let code = self.offset(entry.address).and_then(|at| self.code(at..at + u64::from(entry.size)));
+            let code = self
+                .offset(entry.address)
+                .and_then(|at| self.code(at..at + u64::from(entry.size)));
             code.and_then(|code| plt::jump_target(code, entry.address)) == Some(start)
         })?;
         table.starting_at(entry.address)
@@ -280,7 +347,9 @@ impl Binary {
         self.symbols.get_or_init(|| {
             let mut table = SymbolTable::default();
             let note = |what, elf, outcome: anyhow::Result<()>| {
-                self.notes.borrow_mut().extend(outcome.err().map(|error| unreadable(what, elf, &error)));
+                self.notes
+                    .borrow_mut()
+                    .extend(outcome.err().map(|error| unreadable(what, elf, &error)));
             };
             for elf in self.debug.iter().chain([&self.program]) {
                 note("symbol table", elf, table.add(&elf.bytes));
@@ -296,5 +365,9 @@ impl Binary {
 }
 
 fn unreadable(what: &str, elf: &Elf, error: &anyhow::Error) -> String {
-    format!("cannot read the {what} of {}: {}", elf.path.display(), error::causes(error))
+    format!(
+        "cannot read the {what} of {}: {}",
+        elf.path.display(),
+        error::causes(error)
+    )
 }

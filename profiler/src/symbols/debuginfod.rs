@@ -41,14 +41,23 @@ impl Debuginfod {
     pub fn from_environment() -> Self {
         let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
         // elfutils allows words such as `ima:enforcing` among the URLs.
-        let urls = urls.split_whitespace().filter(|word| !word.starts_with("ima:"));
-        let servers: Vec<_> = urls.map(|url| url.trim_end_matches('/').to_owned()).collect();
+        let urls = urls
+            .split_whitespace()
+            .filter(|word| !word.starts_with("ima:"));
+        let servers: Vec<_> = urls
+            .map(|url| url.trim_end_matches('/').to_owned())
+            .collect();
         let cache = cache_directory().filter(|_| !servers.is_empty());
         Self { servers, cache }
     }
 
     /// The file's path in the cache. A server that fails gets a note, and is not asked again.
-    pub fn fetch(&mut self, wanted: Wanted, artifact: Artifact, notes: &mut Vec<String>) -> Option<PathBuf> {
+    pub fn fetch(
+        &mut self,
+        wanted: Wanted,
+        artifact: Artifact,
+        notes: &mut Vec<String>,
+    ) -> Option<PathBuf> {
         let build_id = Some(wanted.build_id).filter(|id| is_build_id(id))?;
         let artifact = match artifact {
             Artifact::DebugInfo => "debuginfo",
@@ -59,19 +68,31 @@ impl Debuginfod {
             if cached.len() > 0 {
                 return Some(path);
             }
-            if cached.modified().ok()?.elapsed().is_ok_and(|age| age < MISS_LASTS) {
+            if cached
+                .modified()
+                .ok()?
+                .elapsed()
+                .is_ok_and(|age| age < MISS_LASTS)
+            {
                 return None;
             }
         }
         let asked = self.servers.clone();
         for server in &asked {
-            match download(&format!("{server}/buildid/{build_id}/{artifact}"), &path, wanted) {
+            match download(
+                &format!("{server}/buildid/{build_id}/{artifact}"),
+                &path,
+                wanted,
+            ) {
                 Ok(true) => return Some(path),
                 Ok(false) => {}
                 Err(error) => {
                     // A URL can hold a password, and notes are saved with the profile.
                     let host = server.rsplit('@').next().unwrap_or_default();
-                    notes.push(format!("gave up on the debuginfod server {host}: {}", error::causes(&error)));
+                    notes.push(format!(
+                        "gave up on the debuginfod server {host}: {}",
+                        error::causes(&error)
+                    ));
                     self.servers.retain(|other| other != server);
                 }
             }
@@ -84,9 +105,14 @@ impl Debuginfod {
 }
 
 fn cache_directory() -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable = |name| {
+        env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     variable("DEBUGINFOD_CACHE_PATH").or_else(|| {
-        let caches = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
+        let caches =
+            variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
         Some(caches.join("debuginfod_client"))
     })
 }
@@ -97,7 +123,8 @@ fn limit(variable: &str, default: u64) -> u64 {
 }
 
 fn agent() -> Agent {
-    let seconds = |variable, default| Some(Duration::from_secs(limit(variable, default).min(1 << 20)));
+    let seconds =
+        |variable, default| Some(Duration::from_secs(limit(variable, default).min(1 << 20)));
     let timeout = seconds("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_S);
     #[expect(deprecated, reason = "the other provider needs a far heavier build")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
@@ -120,13 +147,23 @@ fn download(url: &str, path: &Path, wanted: Wanted) -> anyhow::Result<bool> {
         Err(ureq::Error::StatusCode(404)) => return Ok(false),
         response => response?,
     };
-    let mut file = new_file_beside(path).with_context(|| format!("cannot write {}", path.display()))?;
-    let style = ProgressStyle::with_template("downloading symbols for {msg} {bar:20} {bytes}/{total_bytes}")?;
-    let name = wanted.path.file_name().unwrap_or_default().to_string_lossy();
+    let mut file =
+        new_file_beside(path).with_context(|| format!("cannot write {}", path.display()))?;
+    let style = ProgressStyle::with_template(
+        "downloading symbols for {msg} {bar:20} {bytes}/{total_bytes}",
+    )?;
+    let name = wanted
+        .path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
     let progress = ProgressBar::new(response.body().content_length().unwrap_or(0))
         .with_style(style)
         .with_message(printable(&name).into_owned());
-    let body = response.body_mut().with_config().limit(limit("DEBUGINFOD_MAXSIZE", DEFAULT_MAXSIZE));
+    let body = response
+        .body_mut()
+        .with_config()
+        .limit(limit("DEBUGINFOD_MAXSIZE", DEFAULT_MAXSIZE));
     let copied = io::copy(&mut progress.wrap_read(body.reader()), &mut file);
     progress.finish_and_clear();
     copied?;

@@ -48,7 +48,10 @@ mod tests {
     fn each_language_reads_as_its_source() {
         for (symbol, name) in [
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
-            ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.42", "core::fmt::write"),
+            (
+                "_ZN4core3fmt5write17h0123456789abcdefE.llvm.42",
+                "core::fmt::write",
+            ),
             ("_RNvCs1234_7mycrate3foo", "mycrate::foo"),
             ("_ZN6shapes6Circle4areaEi", "shapes::Circle::area"),
             ("_ZN6shapes6Circle4areaEi.cold", "shapes::Circle::area"),

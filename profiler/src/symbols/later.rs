@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, mem, path::Path};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Binary, Place, Sources, kernel,
+    Binary, Place, Sources,
     answer::{line, start_in_stand_in},
+    kernel,
     search::{Search, Wanted, is_build_id},
     shielded,
 };
@@ -25,12 +26,19 @@ pub fn name_later(mut profile: Profile, sources: &Sources) -> anyhow::Result<Pro
         let object = &profile.objects[object];
         match shielded(|| improve(&profile, object, &frames, &mut search)) {
             Ok(improved) => better.extend(improved),
-            Err(error) => search.notes.push(format!("cannot name {}: {}", object.path, error::causes(&error))),
+            Err(error) => search.notes.push(format!(
+                "cannot name {}: {}",
+                object.path,
+                error::causes(&error)
+            )),
         }
     }
     // That programs have changed since is no news, unless the user is trying to add names.
     if !sources.debug_dirs.is_empty() || sources.vmlinux.is_some() {
-        search.notes.iter().for_each(|note| profile.about.add_note(note));
+        search
+            .notes
+            .iter()
+            .for_each(|note| profile.about.add_note(note));
     }
     if !better.is_empty() {
         replace_frames(&mut profile, &better);
@@ -46,12 +54,24 @@ fn frames_without_lines(profile: &Profile) -> BTreeMap<ObjectId, Vec<FrameId>> {
             by_object.entry(object).or_default().push(id);
         }
     }
-    let has_line = |&frame: &FrameId| profile.frames[frame].lines.iter().any(|line| line.number > 0);
-    by_object.retain(|&object, frames| is_build_id(&profile.objects[object].build_id) && !frames.iter().any(has_line));
+    let has_line = |&frame: &FrameId| {
+        profile.frames[frame]
+            .lines
+            .iter()
+            .any(|line| line.number > 0)
+    };
+    by_object.retain(|&object, frames| {
+        is_build_id(&profile.objects[object].build_id) && !frames.iter().any(has_line)
+    });
     by_object
 }
 
-fn improve(profile: &Profile, object: &Object, frames: &[FrameId], search: &mut Search) -> anyhow::Result<Vec<(FrameId, Vec<Place>)>> {
+fn improve(
+    profile: &Profile,
+    object: &Object,
+    frames: &[FrameId],
+    search: &mut Search,
+) -> anyhow::Result<Vec<(FrameId, Vec<Place>)>> {
     let Some(binary) = find(profile, object, frames, search)? else {
         return Ok(Vec::new());
     };
@@ -61,14 +81,22 @@ fn improve(profile: &Profile, object: &Object, frames: &[FrameId], search: &mut 
         if named && object.kind == CodeKind::Kernel {
             name.clone_into(&mut places.last_mut()?.function);
         }
-        places.iter().any(|place| !named || place.line > 0).then_some((id, places))
+        places
+            .iter()
+            .any(|place| !named || place.line > 0)
+            .then_some((id, places))
     });
     let improved = improved.collect();
     search.notes.extend(binary.rest());
     Ok(improved)
 }
 
-fn find(profile: &Profile, object: &Object, frames: &[FrameId], search: &mut Search) -> anyhow::Result<Option<Binary>> {
+fn find(
+    profile: &Profile,
+    object: &Object,
+    frames: &[FrameId],
+    search: &mut Search,
+) -> anyhow::Result<Option<Binary>> {
     if object.path == kernel::IMAGE {
         return Binary::of_kernel(&object.build_id, &profile.about.kernel_release, search);
     }
@@ -98,18 +126,30 @@ fn lines_up(profile: &Profile, frames: &[FrameId], binary: &Binary) -> bool {
         let offset = profile.frames[id].offset;
         let (name, named) = outermost(profile, id);
         let start = start_in_stand_in(name).filter(|&start| !named && start != offset)?;
-        Some(if binary.extent(offset)?.start == start { 1 } else { -1 })
+        Some(if binary.extent(offset)?.start == start {
+            1
+        } else {
+            -1
+        })
     });
     votes.sum::<i64>() >= 0
 }
 
 fn outermost(profile: &Profile, frame: FrameId) -> (&str, bool) {
     let line = profile.frames[frame].lines.last();
-    line.map_or(("", false), |line| (profile.function_name(line.function), profile.functions[line.function].named))
+    line.map_or(("", false), |line| {
+        (
+            profile.function_name(line.function),
+            profile.functions[line.function].named,
+        )
+    })
 }
 
 fn replace_frames(profile: &mut Profile, better: &FxHashMap<FrameId, Vec<Place>>) {
-    let (old_frames, old_stacks) = (mem::take(&mut profile.frames), mem::take(&mut profile.stacks));
+    let (old_frames, old_stacks) = (
+        mem::take(&mut profile.frames),
+        mem::take(&mut profile.stacks),
+    );
     let frames: Vec<_> = (old_frames.iter())
         .map(|(id, frame)| {
             let lines = match better.get(&id) {
@@ -120,7 +160,11 @@ fn replace_frames(profile: &mut Profile, better: &FxHashMap<FrameId, Vec<Place>>
         })
         .collect();
     let stacks: Vec<_> = (old_stacks.iter())
-        .map(|(_, stack)| profile.stacks.intern(stack.iter().map(|id| frames[id.index()]).collect()))
+        .map(|(_, stack)| {
+            profile
+                .stacks
+                .intern(stack.iter().map(|id| frames[id.index()]).collect())
+        })
         .collect();
     for sample in &mut profile.samples {
         sample.stack = stacks[sample.stack.index()];

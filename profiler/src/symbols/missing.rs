@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::{profile::{CodeKind, Object, ObjectId, Profile}, runtime};
+use crate::{
+    profile::{CodeKind, Object, ObjectId, Profile},
+    runtime,
+};
 
 const MOST_OBJECTS: usize = 5;
 /// In percent of the samples. Less is not worth a reader's time.
@@ -10,7 +13,11 @@ const SMALLEST_SHARE: f64 = 1.0;
 
 /// Sentences on the objects that lack symbols: their share of the samples, and how to get them.
 pub fn missing_symbols(profile: &Profile) -> Vec<String> {
-    let total: f64 = profile.samples.iter().map(|sample| sample.count as f64).sum();
+    let total: f64 = profile
+        .samples
+        .iter()
+        .map(|sample| sample.count as f64)
+        .sum();
     let mut objects: Vec<_> = (profile.objects.iter().zip(unnamed_samples(profile)))
         .map(|((_, object), count)| (object, count, 100.0 * count as f64 / total))
         .filter(|&(_, _, share)| share >= SMALLEST_SHARE)
@@ -19,11 +26,18 @@ pub fn missing_symbols(profile: &Profile) -> Vec<String> {
 
     let mut sentences: Vec<_> = (objects.iter().take(MOST_OBJECTS))
         .map(|(object, _, share)| {
-            format!("{} lacks symbols for frames in {share:.1}% of the samples: {}", object.path, remedy(profile, object))
+            format!(
+                "{} lacks symbols for frames in {share:.1}% of the samples: {}",
+                object.path,
+                remedy(profile, object)
+            )
         })
         .collect();
     if objects.len() > MOST_OBJECTS {
-        sentences.push(format!("{} more objects lack symbols", objects.len() - MOST_OBJECTS));
+        sentences.push(format!(
+            "{} more objects lack symbols",
+            objects.len() - MOST_OBJECTS
+        ));
     }
     sentences
 }
@@ -36,14 +50,22 @@ fn unnamed_samples(profile: &Profile) -> Vec<u64> {
         *count = count.saturating_add(sample.count);
     }
     let unnamed_in: Vec<Option<ObjectId>> = (profile.frames.iter())
-        .map(|(_, frame)| frame.object.filter(|_| frame.lines.iter().any(|line| !profile.functions[line.function].named)))
+        .map(|(_, frame)| {
+            frame.object.filter(|_| {
+                frame
+                    .lines
+                    .iter()
+                    .any(|line| !profile.functions[line.function].named)
+            })
+        })
         .collect();
     let mut counts = vec![0u64; profile.objects.len()];
     let mut last_stack = vec![None; profile.objects.len()];
     for (id, stack) in profile.stacks.iter() {
         for object in stack.iter().filter_map(|frame| unnamed_in[frame.index()]) {
             if last_stack[object.index()].replace(id) != Some(id) {
-                counts[object.index()] = counts[object.index()].saturating_add(by_stack[id.index()]);
+                counts[object.index()] =
+                    counts[object.index()].saturating_add(by_stack[id.index()]);
             }
         }
     }
@@ -51,15 +73,26 @@ fn unnamed_samples(profile: &Profile) -> Vec<u64> {
 }
 
 fn remedy(profile: &Profile, object: &Object) -> String {
-    let packaged = ["/usr/", "/lib", "/bin/", "/sbin/"].iter().any(|dir| object.path.starts_with(dir))
+    let packaged = ["/usr/", "/lib", "/bin/", "/sbin/"]
+        .iter()
+        .any(|dir| object.path.starts_with(dir))
         && !object.path.starts_with("/usr/local/");
     match object.kind {
-        CodeKind::Kernel if object.path == super::kernel::IMAGE => "record as root, with kernel.kptr_restrict below 2".into(),
+        CodeKind::Kernel if object.path == super::kernel::IMAGE => {
+            "record as root, with kernel.kptr_restrict below 2".into()
+        }
         CodeKind::Kernel => "that code was unloaded before it could be named".into(),
         CodeKind::Jit | CodeKind::Interpreted => runtime::jit_remedy(profile),
-        CodeKind::Native if object.build_id.is_empty() => "record a build that is readable and not stripped".into(),
+        CodeKind::Native if object.build_id.is_empty() => {
+            "record a build that is readable and not stripped".into()
+        }
         CodeKind::Native if object.path == "[vdso]" => "install the kernel's debug package".into(),
-        CodeKind::Native if packaged => "install its debug package (-dbgsym, -debuginfo), or set DEBUGINFOD_URLS".into(),
-        CodeKind::Native => format!("pass --debug-dir with an unstripped copy or debug file (build id {})", object.build_id),
+        CodeKind::Native if packaged => {
+            "install its debug package (-dbgsym, -debuginfo), or set DEBUGINFOD_URLS".into()
+        }
+        CodeKind::Native => format!(
+            "pass --debug-dir with an unstripped copy or debug file (build id {})",
+            object.build_id
+        ),
     }
 }

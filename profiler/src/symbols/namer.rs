@@ -9,12 +9,14 @@ use std::{
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Binary, Sources, generated::Generated, kernel::Kernel, answer::Answer, search::Search, shielded};
+use super::{
+    Binary, Sources, answer::Answer, generated::Generated, kernel::Kernel, search::Search, shielded,
+};
 use crate::{
     error,
     process::{Code, MappedFile},
     profile::{CodeKind, FrameId, Object, Profile},
- runtime::Reach,
+    runtime::Reach,
 };
 
 /// A file that has shown no new address for this long gives up its parsed tables.
@@ -81,11 +83,19 @@ impl Namer {
     }
 
     /// One frame for each of `offsets`, which are distinct and sorted.
-    pub fn user_frames(&mut self, profile: &mut Profile, code: &Arc<Code>, offsets: &[u64]) -> Vec<FrameId> {
+    pub fn user_frames(
+        &mut self,
+        profile: &mut Profile,
+        code: &Arc<Code>,
+        offsets: &[u64],
+    ) -> Vec<FrameId> {
         match &**code {
             Code::File(mapped) => self.file_frames(profile, mapped, offsets),
             Code::Unreadable { path, reason } => {
-                self.note(profile, &format!("{} has no names: {reason}", path.display()));
+                self.note(
+                    profile,
+                    &format!("{} has no names: {reason}", path.display()),
+                );
                 unnamed_frames(profile, native(path, ""), offsets)
             }
             Code::Anonymous { base, .. } => {
@@ -112,13 +122,21 @@ impl Namer {
         });
     }
 
-    fn file_frames(&mut self, profile: &mut Profile, mapped: &Arc<MappedFile>, offsets: &[u64]) -> Vec<FrameId> {
+    fn file_frames(
+        &mut self,
+        profile: &mut Profile,
+        mapped: &Arc<MappedFile>,
+        offsets: &[u64],
+    ) -> Vec<FrameId> {
         let file = known(&mut self.files, mapped);
         file.learn(mapped, offsets, &mut self.search);
         let object = profile.objects.intern(native(&mapped.path, &file.build_id));
         let frames = offsets.iter().map(|&offset| {
             let unnamed = Answer::Unnamed { start: offset };
-            file.answers.get(&offset).unwrap_or(&unnamed).frame(profile, object, offset)
+            file.answers
+                .get(&offset)
+                .unwrap_or(&unnamed)
+                .frame(profile, object, offset)
         });
         let frames = frames.collect();
         for note in file.notes.clone() {
@@ -133,13 +151,20 @@ impl Namer {
             self.noted.insert(note.to_owned());
         }
         let listed = self.noted.contains(note);
-        profile.about.add_note(if listed { note } else { "more files have problems with their symbols" });
+        profile.about.add_note(if listed {
+            note
+        } else {
+            "more files have problems with their symbols"
+        });
     }
 }
 
 impl KnownFile {
     fn learn(&mut self, mapped: &MappedFile, offsets: &[u64], search: &mut Search) {
-        let new = offsets.iter().copied().filter(|offset| !self.answers.contains_key(offset));
+        let new = offsets
+            .iter()
+            .copied()
+            .filter(|offset| !self.answers.contains_key(offset));
         let new: Vec<_> = new.collect();
         if new.is_empty() && !self.answers.is_empty() {
             return;
@@ -154,8 +179,15 @@ impl KnownFile {
                 Some(binary) => binary,
                 None => Box::new(Binary::of_mapped(mapped, search)?),
             };
-            let answer = |offset| Answer::new(binary.places(offset), || binary.function_start(offset).unwrap_or(offset));
-            let answers: Vec<_> = new.into_iter().map(|offset| (offset, answer(offset))).collect();
+            let answer = |offset| {
+                Answer::new(binary.places(offset), || {
+                    binary.function_start(offset).unwrap_or(offset)
+                })
+            };
+            let answers: Vec<_> = new
+                .into_iter()
+                .map(|offset| (offset, answer(offset)))
+                .collect();
             Ok((binary, answers))
         });
         match learned {
@@ -163,11 +195,16 @@ impl KnownFile {
                 self.answers.extend(answers);
                 binary.build_id().clone_into(&mut self.build_id);
                 search.notes.extend(binary.rest());
-                self.tables = Tables::Loaded { binary, used: Instant::now() };
+                self.tables = Tables::Loaded {
+                    binary,
+                    used: Instant::now(),
+                };
             }
             Err(error) => {
                 let path = mapped.path.display();
-                search.notes.push(format!("{path} has no names: {}", error::causes(&error)));
+                search
+                    .notes
+                    .push(format!("{path} has no names: {}", error::causes(&error)));
             }
         }
         for note in search.notes.drain(..) {
@@ -178,14 +215,17 @@ impl KnownFile {
     }
 }
 
-fn known<'a>(files: &'a mut FxHashMap<u64, KnownFile>, mapped: &Arc<MappedFile>) -> &'a mut KnownFile {
-files.entry(mapped.serial).or_insert_with(|| KnownFile {
-            mapped: Arc::downgrade(mapped),
-            build_id: String::new(),
-            answers: FxHashMap::default(),
-            tables: Tables::Unloaded,
-            notes: Vec::new(),
-        })
+fn known<'a>(
+    files: &'a mut FxHashMap<u64, KnownFile>,
+    mapped: &Arc<MappedFile>,
+) -> &'a mut KnownFile {
+    files.entry(mapped.serial).or_insert_with(|| KnownFile {
+        mapped: Arc::downgrade(mapped),
+        build_id: String::new(),
+        answers: FxHashMap::default(),
+        tables: Tables::Unloaded,
+        notes: Vec::new(),
+    })
 }
 
 fn native(path: &Path, build_id: &str) -> Object {

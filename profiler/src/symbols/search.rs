@@ -63,20 +63,31 @@ pub struct Wanted<'a> {
 
 impl<'a> Wanted<'a> {
     pub fn by_build_id(path: &'a Path, root: &'a Root, build_id: &'a str) -> Self {
-        Self { path, root, build_id, link: None }
+        Self {
+            path,
+            root,
+            build_id,
+            link: None,
+        }
     }
 
     pub fn like(elf: &'a Elf) -> Self {
         let link = elf.parse().ok().and_then(|file| file.gnu_debuglink().ok()?);
         // A link is a bare file name. Anything more could lead out of the directory searched.
         let link = link.and_then(|(name, crc)| Some((Path::new(path_of(name).file_name()?), crc)));
-        Self { link, ..Self::by_build_id(&elf.path, &elf.root, &elf.build_id) }
+        Self {
+            link,
+            ..Self::by_build_id(&elf.path, &elf.root, &elf.build_id)
+        }
     }
 
     fn check(&self, found: &Elf) -> anyhow::Result<()> {
         match self.link {
             Some((_, crc)) if self.build_id.is_empty() => {
-                ensure!(crc32fast::hash(&found.bytes) == crc, "its checksum does not match");
+                ensure!(
+                    crc32fast::hash(&found.bytes) == crc,
+                    "its checksum does not match"
+                );
             }
             _ => ensure!(
                 found.build_id == self.build_id,
@@ -100,7 +111,11 @@ pub struct Search {
 
 impl Search {
     pub fn new(sources: Sources) -> Self {
-        Self { sources, debuginfod: Debuginfod::from_environment(), notes: Vec::new() }
+        Self {
+            sources,
+            debuginfod: Debuginfod::from_environment(),
+            notes: Vec::new(),
+        }
     }
 
     /// A file with the program's DWARF or, failing that, with its full symbol table.
@@ -149,16 +164,31 @@ impl Search {
         let (name, id) = supplement_link(debug)?;
         let mut candidates = vec![(debug.root.clone(), debug.directory().join(&name))];
         for (root, dir) in self.debug_dirs(&debug.root) {
-            let moved = [name.strip_prefix(SYSTEM_DEBUG_DIR).ok(), name.file_name().map(Path::new)];
-            let moved = moved.into_iter().flatten().filter(|name| stays_inside(name));
+            let moved = [
+                name.strip_prefix(SYSTEM_DEBUG_DIR).ok(),
+                name.file_name().map(Path::new),
+            ];
+            let moved = moved
+                .into_iter()
+                .flatten()
+                .filter(|name| stays_inside(name));
             let paths = by_build_id(&dir, &id).chain(moved.map(|name| dir.join(name)));
             candidates.extend(paths.map(|path| (root.clone(), path)));
         }
         // DWARF 5's supplementary files have no build id, but carry the same checksum as the link.
-        let matches = |elf: &Elf| elf.build_id == id || supplement_link(elf).is_some_and(|link| link.1 == id && !elf.has(".gnu_debugaltlink"));
-        let mut opened = candidates.iter().filter_map(|(root, path)| Opened::at(root, path).ok());
+        let matches = |elf: &Elf| {
+            elf.build_id == id
+                || supplement_link(elf)
+                    .is_some_and(|link| link.1 == id && !elf.has(".gnu_debugaltlink"))
+        };
+        let mut opened = candidates
+            .iter()
+            .filter_map(|(root, path)| Opened::at(root, path).ok());
         let found = opened.find(|opened| matches(&opened.elf)).or_else(|| {
-            self.download(Wanted::by_build_id(&name, &Root::Ours, &id), Artifact::DebugInfo)
+            self.download(
+                Wanted::by_build_id(&name, &Root::Ours, &id),
+                Artifact::DebugInfo,
+            )
         });
         if found.is_none() {
             self.notes.push(format!(
@@ -176,9 +206,16 @@ impl Search {
     }
 
     fn debug_dirs(&self, root: &Root) -> Vec<Candidate> {
-        let given = self.sources.debug_dirs.iter().map(|dir| (Root::Ours, dir.clone()));
+        let given = self
+            .sources
+            .debug_dirs
+            .iter()
+            .map(|dir| (Root::Ours, dir.clone()));
         let inner = matches!(root, Root::Other(_)).then(|| root.clone());
-        let system = inner.into_iter().chain([Root::Ours]).map(|root| (root, SYSTEM_DEBUG_DIR.into()));
+        let system = inner
+            .into_iter()
+            .chain([Root::Ours])
+            .map(|root| (root, SYSTEM_DEBUG_DIR.into()));
         given.chain(system).collect()
     }
 
@@ -191,7 +228,9 @@ impl Search {
         let mut candidates = Vec::new();
         for (root, dir) in self.debug_dirs(wanted.root) {
             let mut paths: Vec<_> = by_build_id(&dir, wanted.build_id).collect();
-            let mirrored = home.and_then(|home| home.strip_prefix("/").ok()).filter(|home| stays_inside(home));
+            let mirrored = home
+                .and_then(|home| home.strip_prefix("/").ok())
+                .filter(|home| stays_inside(home));
             for dir in mirrored.map(|home| dir.join(home)).into_iter().chain([dir]) {
                 paths.extend([link, &dotted, name].map(|name| dir.join(name)));
             }
@@ -208,9 +247,17 @@ impl Search {
 
     /// The first candidate that belongs to the program and is `useful`. If there is none, each
     /// one that was refused gets a note.
-    fn first(&mut self, wanted: Wanted, candidates: &[Candidate], useful: fn(&Elf) -> bool) -> Option<Opened> {
+    fn first(
+        &mut self,
+        wanted: Wanted,
+        candidates: &[Candidate],
+        useful: fn(&Elf) -> bool,
+    ) -> Option<Opened> {
         let mut refusals = Vec::new();
-        for (root, path) in candidates.iter().filter(|(root, _)| !matches!(root, Root::Gone)) {
+        for (root, path) in candidates
+            .iter()
+            .filter(|(root, _)| !matches!(root, Root::Gone))
+        {
             let opened = Opened::at(root, path);
             match opened.and_then(|opened| wanted.check(&opened.elf).map(|()| opened)) {
                 Ok(opened) if useful(&opened.elf) => return Some(opened),
@@ -230,9 +277,12 @@ impl Search {
 }
 
 fn by_build_id(dir: &Path, build_id: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let parts = build_id.split_at_checked(2).filter(|_| is_build_id(build_id));
+    let parts = build_id
+        .split_at_checked(2)
+        .filter(|_| is_build_id(build_id));
     let path = parts.map(|(first, rest)| dir.join(".build-id").join(first).join(rest));
-    path.into_iter().flat_map(|path| [path.with_added_extension("debug"), path])
+    path.into_iter()
+        .flat_map(|path| [path.with_added_extension("debug"), path])
 }
 
 /// A stored profile can hold any text there, and it goes into paths and URLs.
@@ -258,14 +308,21 @@ fn path_of(bytes: &[u8]) -> &Path {
 }
 
 fn stays_inside(relative: &Path) -> bool {
-    relative.components().all(|part| matches!(part, std::path::Component::Normal(_)))
+    relative
+        .components()
+        .all(|part| matches!(part, std::path::Component::Normal(_)))
 }
 
 fn is_absent(error: &anyhow::Error) -> bool {
     use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
-    error::io_cause(error).is_some_and(|cause| matches!(cause.kind(), NotFound | NotADirectory | InvalidFilename))
+    error::io_cause(error)
+        .is_some_and(|cause| matches!(cause.kind(), NotFound | NotADirectory | InvalidFilename))
 }
 
 fn or_none(build_id: &str) -> &str {
-    if build_id.is_empty() { "none" } else { build_id }
+    if build_id.is_empty() {
+        "none"
+    } else {
+        build_id
+    }
 }

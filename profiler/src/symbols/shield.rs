@@ -87,7 +87,12 @@ mod tests {
         file.set_len(1 << 16).unwrap();
         // SAFETY: the bytes are only summed.
         let bytes = unsafe { memmap2::Mmap::map(&file) }.unwrap();
-        let sum = || Ok(std::hint::black_box(&bytes[..]).iter().map(|&b| u64::from(b)).sum::<u64>());
+        let sum = || {
+            Ok(std::hint::black_box(&bytes[..])
+                .iter()
+                .map(|&b| u64::from(b))
+                .sum::<u64>())
+        };
         assert_eq!(shielded(sum).unwrap(), 0);
         file.set_len(1).unwrap();
         let error = shielded(sum).unwrap_err();

@@ -4,7 +4,9 @@ mod vm;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{CommandExt, Folded, Outcome, Sandbox, Test, compile, harness::Skip, need, tests};
+use crate::support::{
+    CommandExt, Folded, Outcome, Sandbox, Test, compile, harness::Skip, need, tests,
+};
 
 pub fn tests() -> Vec<Test> {
     let mut tests = tests![
@@ -31,14 +33,20 @@ fn share_with(stacks: &Folded, wanted: impl Fn(&str) -> bool) -> f64 {
 /// The share of the samples that were taken in `object` itself.
 fn share_in(sandbox: &Sandbox, object: &str) -> f64 {
     let report = sandbox.profiler("report --json").succeeds().json();
-    let rows = report["rows"].as_array().unwrap().iter().filter(|row| row["object"] == object);
+    let rows = report["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|row| row["object"] == object);
     rows.map(|row| row["self"].as_f64().unwrap()).sum()
 }
 
 fn system_calls_are_named_under_their_caller() -> Outcome {
     let sandbox = with_workload()?;
     let stacks = sandbox.record("-- ./work zero 200");
-    stacks.through("main;read_zeros").assert_through("vfs_read_[k]", 80.0);
+    stacks
+        .through("main;read_zeros")
+        .assert_through("vfs_read_[k]", 80.0);
     assert!(share_in(&sandbox, "[kernel.kallsyms]") > 80.0);
     Ok(())
 }
@@ -48,12 +56,17 @@ fn a_bpf_program_loaded_later_is_named() -> Outcome {
     let mut work = sandbox.command("./work").args(["bpf", "300"]).start();
     work.await_phrase("ready");
     let timer = "sleep 1; touch go; exec sleep 1000";
-    let record = sandbox.profiler(&format!("record -p {} -- sh -c", work.pid())).arg(timer).start();
+    let record = sandbox
+        .profiler(&format!("record -p {} -- sh -c", work.pid()))
+        .arg(timer)
+        .start();
     work.await_phrase("done");
     record.signal(Signal::SIGINT);
     record.finish();
     let stacks = sandbox.folded();
-    let share = share_with(&stacks, |frame| frame.starts_with("bpf_prog_") && frame.ends_with("_busy_test_[k]"));
+    let share = share_with(&stacks, |frame| {
+        frame.starts_with("bpf_prog_") && frame.ends_with("_busy_test_[k]")
+    });
     assert!(share > 50.0, "{stacks}");
     assert!(share_in(&sandbox, "[bpf]") > 50.0);
     Ok(())
@@ -61,8 +74,13 @@ fn a_bpf_program_loaded_later_is_named() -> Outcome {
 
 fn another_kernels_vmlinux_is_refused() -> Outcome {
     let sandbox = with_workload()?;
-    let ran = sandbox.profiler("record --vmlinux work -- ./work zero 100").succeeds();
-    ran.says(&["work was not used for the kernel", "build id does not match"]);
+    let ran = sandbox
+        .profiler("record --vmlinux work -- ./work zero 100")
+        .succeeds();
+    ran.says(&[
+        "work was not used for the kernel",
+        "build id does not match",
+    ]);
     assert!(share_with(&sandbox.folded(), |frame| frame == "vfs_read_[k]") > 50.0);
     Ok(())
 }

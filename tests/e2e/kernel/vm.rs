@@ -22,13 +22,24 @@ fn hidden_addresses_cost_only_the_kernels_names() -> Outcome {
     need::vm()?;
     let before = fs::read(SETTING).unwrap();
     fs::write(SETTING, "2").unwrap();
-    let ran = sandbox.profiler("record -- ./work zero 500").start().finish();
+    let ran = sandbox
+        .profiler("record -- ./work zero 500")
+        .start()
+        .finish();
     fs::write(SETTING, before).unwrap();
 
-    assert_eq!(ran.stderr.matches("the kernel hides its addresses").count(), 1, "{ran:#?}");
+    assert_eq!(
+        ran.stderr.matches("the kernel hides its addresses").count(),
+        1,
+        "{ran:#?}"
+    );
     let stacks = sandbox.folded();
     stacks.assert_through("main;read_zeros", 70.0);
-    assert_eq!(share_with(&stacks, |frame| frame.ends_with("_[k]") && frame != "[kernel.kallsyms]+0x0_[k]"), 0.0);
+    assert_eq!(
+        share_with(&stacks, |frame| frame.ends_with("_[k]")
+            && frame != "[kernel.kallsyms]+0x0_[k]"),
+        0.0
+    );
     Ok(())
 }
 
@@ -38,30 +49,58 @@ fn a_module_loaded_later_is_named() -> Outcome {
     let script = "./work zero 200; modprobe algif_hash; modprobe wp512; ./work module 1000";
     sandbox.profiler("record -- sh -ec").arg(script).succeeds();
     let stacks = sandbox.folded().through("hash_in_module");
-    assert!(share_with(&stacks, |frame| frame.starts_with("wp512_")) > 50.0, "{stacks}");
+    assert!(
+        share_with(&stacks, |frame| frame.starts_with("wp512_")) > 50.0,
+        "{stacks}"
+    );
     assert!(share_in(&sandbox, "[wp512]") > 10.0);
     Ok(())
 }
 
 fn vmlinux_gives_lines_and_inlined_frames() -> Outcome {
     let sandbox = with_workload()?;
-    let missing = || Skip::Unobtainable("the kernel's debug package (run `cargo xtask vm --vmlinux`)".into());
+    let missing =
+        || Skip::Unobtainable("the kernel's debug package (run `cargo xtask vm --vmlinux`)".into());
     let vmlinux = env::var("PROFILER_TEST_VMLINUX").map_err(|_| missing())?;
     need::vm()?;
-    sandbox.profiler(&format!("record --vmlinux {vmlinux} -o now.pb.gz -- ./work zero 500")).succeeds();
+    sandbox
+        .profiler(&format!(
+            "record --vmlinux {vmlinux} -o now.pb.gz -- ./work zero 500"
+        ))
+        .succeeds();
     sandbox.record("-- ./work zero 500");
-    sandbox.profiler(&format!("export --vmlinux {vmlinux} --format pprof -o later.pb.gz")).succeeds();
+    sandbox
+        .profiler(&format!(
+            "export --vmlinux {vmlinux} --format pprof -o later.pb.gz"
+        ))
+        .succeeds();
 
-    for (recording, described) in [("profile.pb.gz", false), ("now.pb.gz", true), ("later.pb.gz", true)] {
+    for (recording, described) in [
+        ("profile.pb.gz", false),
+        ("now.pb.gz", true),
+        ("later.pb.gz", true),
+    ] {
         // The names are kallsyms' and the files DWARF's, so they agree only if KASLR was undone.
         let leaves = leaves(&sandbox.path(recording));
-        let mut in_read_zero = leaves.iter().map(|(_, places)| places).filter(|places| places.last().unwrap().0 == "read_zero").peekable();
+        let mut in_read_zero = leaves
+            .iter()
+            .map(|(_, places)| places)
+            .filter(|places| places.last().unwrap().0 == "read_zero")
+            .peekable();
         assert!(in_read_zero.peek().is_some(), "{recording}: {leaves:?}");
         for places in in_read_zero.clone() {
             let (_, file, line) = places.last().unwrap();
-            assert_eq!(file.ends_with("drivers/char/mem.c") && *line > 0, described, "{recording}: {places:?}");
+            assert_eq!(
+                file.ends_with("drivers/char/mem.c") && *line > 0,
+                described,
+                "{recording}: {places:?}"
+            );
         }
-        assert_eq!(in_read_zero.any(|places| places.len() > 1), described, "{recording}");
+        assert_eq!(
+            in_read_zero.any(|places| places.len() > 1),
+            described,
+            "{recording}"
+        );
     }
     Ok(())
 }

@@ -27,8 +27,12 @@ fn built(source: &str, flags: &[&str]) -> Result<Sandbox, Skip> {
     need::tools(&["go"])?;
     let sandbox = Sandbox::new();
     let mut go = sandbox.command("go");
-    go.env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go")).env("GOTOOLCHAIN", "local");
-    go.args(["build", "-o", "app"]).args(flags).arg(workload_source(source)).succeeds();
+    go.env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go"))
+        .env("GOTOOLCHAIN", "local");
+    go.args(["build", "-o", "app"])
+        .args(flags)
+        .arg(workload_source(source))
+        .succeeds();
     Ok(sandbox)
 }
 
@@ -36,7 +40,11 @@ fn built(source: &str, flags: &[&str]) -> Result<Sandbox, Skip> {
 fn app_and_table(sandbox: &Sandbox) -> (Vec<u8>, std::ops::Range<usize>) {
     let bytes = fs::read(sandbox.path("app")).unwrap();
     let file = object::File::parse(&*bytes).unwrap();
-    let (start, size) = file.section_by_name(".gopclntab").unwrap().file_range().unwrap();
+    let (start, size) = file
+        .section_by_name(".gopclntab")
+        .unwrap()
+        .file_range()
+        .unwrap();
     (bytes, start as usize..(start + size) as usize)
 }
 
@@ -55,7 +63,9 @@ fn stacks_pass_from_c_back_into_go() -> Outcome {
     need::tools(&["gcc"])?;
     let stacks = built("hot_cgo.go", &[])?.record("-- ./app");
     stacks.assert_through("c_outer;c_leaf", 85.0);
-    stacks.through("c_leaf").assert_through("main.main;main.middle", 95.0);
+    stacks
+        .through("c_leaf")
+        .assert_through("main.main;main.middle", 95.0);
     Ok(())
 }
 
@@ -68,7 +78,11 @@ fn the_table_agrees_with_dwarf() -> Outcome {
     let theirs = ask_addr2line(&sandbox, "llvm-addr2line", &sandbox.path("app"), &addresses);
     let mut inlined = 0;
     let mut compared = 0;
-    for (ours, mut theirs) in ours.into_iter().zip(theirs).filter(|(ours, _)| ours[0].2 > 0) {
+    for (ours, mut theirs) in ours
+        .into_iter()
+        .zip(theirs)
+        .filter(|(ours, _)| ours[0].2 > 0)
+    {
         for (name, file, _) in &mut theirs {
             *name = name.trim_end_matches(".abi0").to_owned();
             *file = file.trim_start_matches("./").to_owned();
@@ -77,7 +91,10 @@ fn the_table_agrees_with_dwarf() -> Outcome {
         compared += 1;
         inlined += usize::from(ours.len() > 1);
     }
-    assert!(compared > 900 && inlined > 100, "{compared} addresses compared, {inlined} of them inlined");
+    assert!(
+        compared > 900 && inlined > 100,
+        "{compared} addresses compared, {inlined} of them inlined"
+    );
     Ok(())
 }
 
@@ -86,16 +103,30 @@ fn an_unknown_table_costs_one_note() -> Outcome {
     let (mut bytes, table) = app_and_table(&sandbox);
     bytes[table.start] = 0xe0;
     sandbox.write("app", bytes);
-    write_question(&sandbox, &sandbox.path("app"), &spread_over_text(&sandbox.path("app"), 100));
-    let ran = sandbox.profiler("report --stdio asked.pb --debug-dir .").succeeds();
-    assert_eq!(ran.stderr.matches("Go 1.18 or later").count(), 1, "{ran:#?}");
+    write_question(
+        &sandbox,
+        &sandbox.path("app"),
+        &spread_over_text(&sandbox.path("app"), 100),
+    );
+    let ran = sandbox
+        .profiler("report --stdio asked.pb --debug-dir .")
+        .succeeds();
+    assert_eq!(
+        ran.stderr.matches("Go 1.18 or later").count(),
+        1,
+        "{ran:#?}"
+    );
     assert!(ran.stdout.contains("runtime."), "{ran:#?}");
     Ok(())
 }
 
 fn a_damaged_table_never_fails_a_report() -> Outcome {
     let sandbox = built("hot.go", &[&format!("-ldflags=-s -w {WITH_ID}")])?;
-    write_question(&sandbox, &sandbox.path("app"), &spread_over_text(&sandbox.path("app"), 300));
+    write_question(
+        &sandbox,
+        &sandbox.path("app"),
+        &spread_over_text(&sandbox.path("app"), 300),
+    );
     let (mut bytes, table) = app_and_table(&sandbox);
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..20 {
@@ -103,9 +134,15 @@ fn a_damaged_table_never_fails_a_report() -> Outcome {
             bytes[random.usize(table.start + 72..table.end)] = random.u8(..);
         }
         sandbox.write("app", &bytes);
-        let ran = sandbox.profiler("report --stdio asked.pb --debug-dir .").start().finish();
+        let ran = sandbox
+            .profiler("report --stdio asked.pb --debug-dir .")
+            .start()
+            .finish();
         // The note of a caught panic would say "damaged".
-        assert!(ran.status == Some(0) && !ran.stderr.contains("damaged"), "{ran:#?}");
+        assert!(
+            ran.status == Some(0) && !ran.stderr.contains("damaged"),
+            "{ran:#?}"
+        );
     }
     Ok(())
 }

@@ -21,7 +21,11 @@ fn with_jit() -> Result<Sandbox, Skip> {
 fn a_reused_address_has_each_name_in_its_time() -> Outcome {
     let sandbox = with_jit()?;
     for format in ["map", "dump"] {
-        remove_map(&sandbox.profiler(&format!("record -- ./jit {format} first second")).succeeds());
+        remove_map(
+            &sandbox
+                .profiler(&format!("record -- ./jit {format} first second"))
+                .succeeds(),
+        );
         let stacks = sandbox.folded();
         for name in ["first", "second"] {
             stacks.assert_through(&format!("main;{name}"), 25.0);
@@ -43,7 +47,10 @@ fn a_containers_map_is_read_under_its_own_pid() -> Outcome {
 
 fn another_users_map_is_ignored() -> Outcome {
     let sandbox = with_jit()?;
-    let ran = sandbox.profiler("record -- ./jit map planted").env("MAP_OWNER", "12345").succeeds();
+    let ran = sandbox
+        .profiler("record -- ./jit map planted")
+        .env("MAP_OWNER", "12345")
+        .succeeds();
     remove_map(&ran);
     ran.says(&["ignored /tmp/perf-", "belongs to user 12345"]);
     let stacks = sandbox.folded();

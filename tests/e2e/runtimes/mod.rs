@@ -8,7 +8,10 @@ mod node;
 use crate::support::{Ran, Test};
 
 pub fn tests() -> Vec<Test> {
-    [jit::tests(), node::tests(), jvm::tests(), go::tests()].into_iter().flatten().collect()
+    [jit::tests(), node::tests(), jvm::tests(), go::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// Removes the perf map of the workload, whose first word is its pid.

@@ -34,7 +34,10 @@ fn damage(sandbox: &Sandbox, section: &str, change: impl FnOnce(&mut [u8])) {
 /// Runs with a limit, so that a hang is a failure.
 #[track_caller]
 fn record_saying(sandbox: &Sandbox, words: &str, phrases: &[&str]) {
-    let ran = sandbox.profiler(&format!("record {words}")).start().finish();
+    let ran = sandbox
+        .profiler(&format!("record {words}"))
+        .start()
+        .finish();
     assert_eq!(ran.says(phrases).status, Some(0));
 }
 
@@ -50,8 +53,14 @@ fn unreadable_dwarf_falls_back_to_the_symbol_table() -> Outcome {
 fn a_section_that_claims_to_be_huge_is_refused() -> Outcome {
     need::root()?;
     let sandbox = with_app("gcc -O2 -g -Wl,--compress-debug-sections=zlib")?;
-    damage(&sandbox, ".debug_info", |header| header[8..16].copy_from_slice(&(1u64 << 50).to_le_bytes()));
-    record_saying(&sandbox, "-- ./app", &[".debug_info unpacks to more than 4 GiB"]);
+    damage(&sandbox, ".debug_info", |header| {
+        header[8..16].copy_from_slice(&(1u64 << 50).to_le_bytes())
+    });
+    record_saying(
+        &sandbox,
+        "-- ./app",
+        &[".debug_info unpacks to more than 4 GiB"],
+    );
     sandbox.folded().assert_through(SYMBOLS_ONLY, 80.0);
     Ok(())
 }
@@ -61,11 +70,21 @@ fn endless_nesting_is_refused() -> Outcome {
     need::tools(&["objcopy"])?;
     let sandbox = with_app("gcc -O2")?;
     // A unit, a function and an inlined call. Each has children, and spans all addresses.
-    let abbreviations = [(1, 0x11), (2, 0x2e), (3, 0x1d)].map(|(code, tag)| [code, tag, 1, 0x11, 1, 0x12, 6, 0, 0]);
+    let abbreviations =
+        [(1, 0x11), (2, 0x2e), (3, 0x1d)].map(|(code, tag)| [code, tag, 1, 0x11, 1, 0x12, 6, 0, 0]);
     let entry = |code: u8| [&[code][..], &1u64.to_le_bytes(), &u32::MAX.to_le_bytes()].concat();
-    let unit = [vec![4, 0, 0, 0, 0, 0, 8], entry(1), entry(2), entry(3).repeat(100_000)].concat();
+    let unit = [
+        vec![4, 0, 0, 0, 0, 0, 8],
+        entry(1),
+        entry(2),
+        entry(3).repeat(100_000),
+    ]
+    .concat();
     sandbox.write("abbrev", [abbreviations.concat(), vec![0]].concat());
-    sandbox.write("info", [&(unit.len() as u32).to_le_bytes()[..], &unit].concat());
+    sandbox.write(
+        "info",
+        [&(unit.len() as u32).to_le_bytes()[..], &unit].concat(),
+    );
     sandbox.shell("objcopy --add-section .debug_abbrev=abbrev --add-section .debug_info=info app; chmod 777 app");
     record_saying(&sandbox, "-- ./app", &["nests more than 500 deep"]);
     sandbox.folded().assert_through(SYMBOLS_ONLY, 80.0);
@@ -76,7 +95,11 @@ fn links_to_a_fifo_do_not_hang() -> Outcome {
     need::root()?;
     let sandbox = with_stripped_app("gcc -O2 -g")?;
     sandbox.shell("objcopy --add-gnu-debuglink=kept/app.debug app; mkfifo app.debug");
-    record_saying(&sandbox, "-- ./app", &["app.debug was not used", "not a regular file"]);
+    record_saying(
+        &sandbox,
+        "-- ./app",
+        &["app.debug was not used", "not a regular file"],
+    );
 
     let sandbox = with_app("gcc -O2 -g")?;
     sandbox.shell(
@@ -97,7 +120,10 @@ fn links_do_not_lead_out_of_a_container() -> Outcome {
          ln -s $PWD/kept/app.debug root/app.debug; ln -s ../../kept/app.debug root/.debug/app.debug",
     );
     let stacks = sandbox.record("-- chroot root /app 300").of_comm("app");
-    assert!(stacks.total() > 100 && stacks.through("outer").total() == 0, "{stacks}");
+    assert!(
+        stacks.total() > 100 && stacks.through("outer").total() == 0,
+        "{stacks}"
+    );
     Ok(())
 }
 
@@ -113,12 +139,22 @@ fn random_damage_never_fails_a_report() -> Outcome {
         for _ in 0..random.usize(1..60) {
             bytes[random.usize(..whole.len())] = random.choice([0, 1, 0x7f, 0x80, 0xff]).unwrap();
         }
-        bytes.truncate(if round % 10 == 9 { random.usize(..whole.len()) } else { whole.len() });
+        bytes.truncate(if round % 10 == 9 {
+            random.usize(..whole.len())
+        } else {
+            whole.len()
+        });
         sandbox.write("app", bytes);
         let mode = std::os::unix::fs::PermissionsExt::from_mode([0o755, 0o777][round % 2]);
         fs::set_permissions(&app, mode).unwrap();
-        let ran = sandbox.profiler("export asked.pb --format folded").start().finish();
-        assert!(ran.status == Some(0) && !ran.stderr.contains("panicked"), "round {round}: {ran:#?}");
+        let ran = sandbox
+            .profiler("export asked.pb --format folded")
+            .start()
+            .finish();
+        assert!(
+            ran.status == Some(0) && !ran.stderr.contains("panicked"),
+            "round {round}: {ran:#?}"
+        );
         named += usize::from(ran.stdout.contains("outer"));
     }
     assert!(named > 20, "the damage kept the parsers from running");

@@ -8,7 +8,10 @@ use crate::support::{Outcome, Sandbox, Test, compile, need, tests};
 const LIBC: &str = "/lib/x86_64-linux-gnu/libc.so.6";
 
 pub fn tests() -> Vec<Test> {
-    tests![libc_names_and_lines_equal_addr2lines, every_linkers_stubs_are_named_for_their_target]
+    tests![
+        libc_names_and_lines_equal_addr2lines,
+        every_linkers_stubs_are_named_for_their_target
+    ]
 }
 
 fn libc_names_and_lines_equal_addr2lines() -> Outcome {
@@ -23,8 +26,16 @@ fn libc_names_and_lines_equal_addr2lines() -> Outcome {
     let gnu = ask_addr2line(&sandbox, "addr2line", libc, &addresses);
     let llvm = ask_addr2line(&sandbox, "llvm-addr2line", libc, &addresses);
 
-    let names_and_lines = |places: &[Place]| Vec::from_iter(places.iter().map(|(name, _, line)| (name.clone(), *line)));
-    let files = |places: &[Place]| Vec::from_iter(places.iter().map(|(_, file, _)| file.rsplit('/').next().unwrap().to_owned()));
+    let names_and_lines = |places: &[Place]| {
+        Vec::from_iter(places.iter().map(|(name, _, line)| (name.clone(), *line)))
+    };
+    let files = |places: &[Place]| {
+        Vec::from_iter(
+            places
+                .iter()
+                .map(|(_, file, _)| file.rsplit('/').next().unwrap().to_owned()),
+        )
+    };
     let mut compared = 0;
     let mut differences = Vec::new();
     for (index, address) in addresses.iter().enumerate() {
@@ -34,16 +45,32 @@ fn libc_names_and_lines_equal_addr2lines() -> Outcome {
         }
         compared += 1;
         // GNU's reader takes the wrong file from some DWARF 5 line tables.
-        if names_and_lines(&ours[index]) != names_and_lines(&gnu[index]) || files(&ours[index]) != files(&llvm[index]) {
-            differences.push(format!("{address:#x}: {:?}\n  GNU {:?}\n  LLVM {:?}", ours[index], gnu[index], llvm[index]));
+        if names_and_lines(&ours[index]) != names_and_lines(&gnu[index])
+            || files(&ours[index]) != files(&llvm[index])
+        {
+            differences.push(format!(
+                "{address:#x}: {:?}\n  GNU {:?}\n  LLVM {:?}",
+                ours[index], gnu[index], llvm[index]
+            ));
         }
     }
-    assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n"));
+    assert!(
+        differences.is_empty(),
+        "{} differ:\n{}",
+        differences.len(),
+        differences.join("\n")
+    );
     assert!(compared >= 1000, "only {compared} addresses have names");
 
     // A file that anybody may write goes to the other DWARF reader.
-    sandbox.shell(&format!("mkdir open; install -m 666 {} open/libc.so.6.debug", debug_file.display()));
-    for (other, ours) in look_up(&sandbox, libc, &addresses, "--debug-dir open").iter().zip(&ours) {
+    sandbox.shell(&format!(
+        "mkdir open; install -m 666 {} open/libc.so.6.debug",
+        debug_file.display()
+    ));
+    for (other, ours) in look_up(&sandbox, libc, &addresses, "--debug-dir open")
+        .iter()
+        .zip(&ours)
+    {
         assert_eq!(other, ours);
     }
     Ok(())
@@ -62,11 +89,20 @@ fn every_linkers_stubs_are_named_for_their_target() -> Outcome {
     ] {
         let program = compile("stubs.c", &format!("gcc -O1 -Wl,--build-id {flags}"))?;
         let sandbox = Sandbox::new();
-        let code = sandbox.shell(&format!("objdump --disassemble=main {}", program.display())).stdout;
-        let targets = code.lines().filter_map(|line| line.split_once("\tcall ")?.1.split_whitespace().next());
-        let targets: Vec<_> = targets.map(|target| u64::from_str_radix(target, 16).unwrap() + 2).collect();
+        let code = sandbox
+            .shell(&format!("objdump --disassemble=main {}", program.display()))
+            .stdout;
+        let targets = code
+            .lines()
+            .filter_map(|line| line.split_once("\tcall ")?.1.split_whitespace().next());
+        let targets: Vec<_> = targets
+            .map(|target| u64::from_str_radix(target, 16).unwrap() + 2)
+            .collect();
         let names = look_up(&sandbox, &program, &targets, "");
-        let mut stubs: Vec<_> = names.iter().filter_map(|places| places[0].0.strip_suffix("@plt")).collect();
+        let mut stubs: Vec<_> = names
+            .iter()
+            .filter_map(|places| places[0].0.strip_suffix("@plt"))
+            .collect();
         stubs.sort_unstable();
         assert_eq!(stubs, called, "{flags}: {names:?}");
     }

@@ -9,7 +9,10 @@ use super::{
 use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
-    tests![a_download_names_the_program_and_is_cached, a_silent_server_costs_one_wait]
+    tests![
+        a_download_names_the_program_and_is_cached,
+        a_silent_server_costs_one_wait
+    ]
 }
 
 fn ask_about_app(sandbox: &Sandbox) {
@@ -41,11 +44,20 @@ fn a_download_names_the_program_and_is_cached() -> Outcome {
          {PROFILER} export asked.pb --format folded -o cached.folded"
     );
     let mut command = sandbox.command("unshare");
-    with_server(command.args(["--net", "sh", "-ec", &script]), &sandbox, "http://127.0.0.1:8002/");
+    with_server(
+        command.args(["--net", "sh", "-ec", &script]),
+        &sandbox,
+        "http://127.0.0.1:8002/",
+    );
     let ran = command.start().finish();
-    assert!(ran.status == Some(0) && ran.stdout.contains("outer;middle;inner"), "{ran:#?}");
+    assert!(
+        ran.status == Some(0) && ran.stdout.contains("outer;middle;inner"),
+        "{ran:#?}"
+    );
     assert_eq!(sandbox.shell("cat cached.folded").stdout, ran.stdout);
-    sandbox.shell(&format!("cmp kept/app.debug cache/debuginfod_client/{id}/debuginfo"));
+    sandbox.shell(&format!(
+        "cmp kept/app.debug cache/debuginfod_client/{id}/debuginfo"
+    ));
     Ok(())
 }
 
@@ -57,8 +69,13 @@ fn a_silent_server_costs_one_wait() -> Outcome {
     let mut record = sandbox.profiler("record -- sh -c");
     with_server(record.arg("./app; ./other"), &sandbox, &url).env("DEBUGINFOD_TIMEOUT", "1");
     sandbox.install(crate::support::compile("inlined.c", "gcc -O1")?, "other");
-    record.succeeds().says(&["gave up on the debuginfod server", "timeout"]);
-    sandbox.folded().of_comm("other").assert_through("main;outer", 80.0);
+    record
+        .succeeds()
+        .says(&["gave up on the debuginfod server", "timeout"]);
+    sandbox
+        .folded()
+        .of_comm("other")
+        .assert_through("main;outer", 80.0);
     server.set_nonblocking(true).unwrap();
     assert_eq!(server.incoming().map_while(Result::ok).count(), 1);
     Ok(())

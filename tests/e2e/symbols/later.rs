@@ -12,7 +12,12 @@ pub fn tests() -> Vec<Test> {
 }
 
 fn stacks_with(sandbox: &Sandbox, words: &str) -> Folded {
-    Folded::parse(&sandbox.profiler(&format!("export --format folded --samples {words}")).succeeds().stdout)
+    Folded::parse(
+        &sandbox
+            .profiler(&format!("export --format folded --samples {words}"))
+            .succeeds()
+            .stdout,
+    )
 }
 
 fn an_unstripped_copy_names_an_old_recording() -> Outcome {
@@ -29,8 +34,16 @@ fn an_unstripped_copy_names_an_old_recording() -> Outcome {
     let other = compile("inlined.c", "gcc -O1 -g")?;
     sandbox.install(&other, "app");
     sandbox.install(&other, "wrong/app");
-    assert_eq!(stacks_with(&sandbox, "--debug-dir wrong").through("main").total(), 0);
-    sandbox.profiler("report --stdio --debug-dir wrong").succeeds().says(&["build id does not match"]);
+    assert_eq!(
+        stacks_with(&sandbox, "--debug-dir wrong")
+            .through("main")
+            .total(),
+        0
+    );
+    sandbox
+        .profiler("report --stdio --debug-dir wrong")
+        .succeeds()
+        .says(&["build id does not match"]);
 
     let after = stacks_with(&sandbox, "--debug-dir kept");
     after.assert_through(INLINED, 80.0);
@@ -55,9 +68,15 @@ fn unusable_sources_are_explained() -> Outcome {
     sandbox.write("stacks.folded", "main 1\n");
     for (words, phrases) in [
         ("--debug-dir absent", ["--debug-dir absent", "No such file"]),
-        ("--vmlinux stacks.folded", ["not an ELF file", "not vmlinuz"]),
+        (
+            "--vmlinux stacks.folded",
+            ["not an ELF file", "not vmlinuz"],
+        ),
     ] {
-        sandbox.profiler(&format!("report stacks.folded {words}")).exits_with(1).says(&phrases);
+        sandbox
+            .profiler(&format!("report stacks.folded {words}"))
+            .exits_with(1)
+            .says(&phrases);
     }
     Ok(())
 }

@@ -28,7 +28,10 @@ struct Pprof {
 
 /// A type and its unit, or a function and a line.
 #[derive(Clone, Message)]
-struct Pair(#[prost(uint64, tag = "1")] u64, #[prost(uint64, tag = "2")] u64);
+struct Pair(
+    #[prost(uint64, tag = "1")] u64,
+    #[prost(uint64, tag = "2")] u64,
+);
 
 #[derive(Clone, Message)]
 struct Sample {
@@ -74,7 +77,13 @@ struct Function {
 
 pub fn build_id(program: &Path) -> String {
     let bytes = fs::read(program).unwrap();
-    hex::encode(object::File::parse(&*bytes).unwrap().build_id().unwrap().unwrap())
+    hex::encode(
+        object::File::parse(&*bytes)
+            .unwrap()
+            .build_id()
+            .unwrap()
+            .unwrap(),
+    )
 }
 
 /// Where a debug directory keeps the program's debug file.
@@ -88,7 +97,9 @@ pub fn spread_over_text(program: &Path, count: u64) -> Vec<u64> {
     let bytes = fs::read(program).unwrap();
     let file = object::File::parse(&*bytes).unwrap();
     let text = file.section_by_name(".text").unwrap();
-    (0..count).map(|index| text.address() + index * text.size() / count).collect()
+    (0..count)
+        .map(|index| text.address() + index * text.size() / count)
+        .collect()
 }
 
 /// Writes `asked.pb`, with one sample at each of the program's `addresses`.
@@ -97,16 +108,41 @@ pub fn write_question(sandbox: &Sandbox, program: &Path, addresses: &[u64]) {
     let file = object::File::parse(&*bytes).unwrap();
     let offset = |address: u64| {
         let mut segments = file.segments();
-        let segment = segments.find(|s| (s.address()..s.address() + s.size()).contains(&address)).unwrap();
+        let segment = segments
+            .find(|s| (s.address()..s.address() + s.size()).contains(&address))
+            .unwrap();
         address - segment.address() + segment.file_range().0
     };
     let numbered = || (1..).zip(addresses);
-    let strings = ["", "samples", "count", program.to_str().unwrap(), &build_id(program)];
+    let strings = [
+        "",
+        "samples",
+        "count",
+        program.to_str().unwrap(),
+        &build_id(program),
+    ];
     let question = Pprof {
         sample_types: vec![Pair(1, 2)],
-        samples: numbered().map(|(id, _)| Sample { locations: vec![id], values: vec![id] }).collect(),
-        mappings: vec![Mapping { id: 1, start: 0, path: 3, build_id: 4 }],
-        locations: numbered().map(|(id, &at)| Location { id, mapping: 1, address: offset(at), lines: vec![] }).collect(),
+        samples: numbered()
+            .map(|(id, _)| Sample {
+                locations: vec![id],
+                values: vec![id],
+            })
+            .collect(),
+        mappings: vec![Mapping {
+            id: 1,
+            start: 0,
+            path: 3,
+            build_id: 4,
+        }],
+        locations: numbered()
+            .map(|(id, &at)| Location {
+                id,
+                mapping: 1,
+                address: offset(at),
+                lines: vec![],
+            })
+            .collect(),
         functions: vec![],
         strings: strings.map(String::from).into(),
     };
@@ -114,9 +150,18 @@ pub fn write_question(sandbox: &Sandbox, program: &Path, addresses: &[u64]) {
 }
 
 /// The profiler's places for each address, innermost first. `words` are further arguments.
-pub fn look_up(sandbox: &Sandbox, program: &Path, addresses: &[u64], words: &str) -> Vec<Vec<Place>> {
+pub fn look_up(
+    sandbox: &Sandbox,
+    program: &Path,
+    addresses: &[u64],
+    words: &str,
+) -> Vec<Vec<Place>> {
     write_question(sandbox, program, addresses);
-    sandbox.profiler(&format!("export asked.pb --format pprof -o answered.pb.gz {words}")).succeeds();
+    sandbox
+        .profiler(&format!(
+            "export asked.pb --format pprof -o answered.pb.gz {words}"
+        ))
+        .succeeds();
     let mut leaves = leaves(&sandbox.path("answered.pb.gz"));
     leaves.sort_by_key(|&(value, _)| value);
     assert_eq!(leaves.len(), addresses.len());
@@ -126,34 +171,62 @@ pub fn look_up(sandbox: &Sandbox, program: &Path, addresses: &[u64], words: &str
 /// Each sample's value, and the places of its innermost location.
 pub fn leaves(pprof: &Path) -> Vec<(u64, Vec<Place>)> {
     let mut bytes = Vec::new();
-    flate2::read::MultiGzDecoder::new(fs::File::open(pprof).unwrap()).read_to_end(&mut bytes).unwrap();
+    flate2::read::MultiGzDecoder::new(fs::File::open(pprof).unwrap())
+        .read_to_end(&mut bytes)
+        .unwrap();
     let profile = Pprof::decode(&*bytes).unwrap();
     let text = |index: u64| profile.strings[index as usize].clone();
     let place = |&Pair(id, line): &Pair| {
-        let function = profile.functions.iter().find(|function| function.id == id).unwrap();
+        let function = profile
+            .functions
+            .iter()
+            .find(|function| function.id == id)
+            .unwrap();
         (text(function.name), text(function.file), line)
     };
     let leaves = profile.samples.iter().filter_map(|sample| {
         let leaf = sample.locations.first()?;
-        let location = profile.locations.iter().find(|location| location.id == *leaf).unwrap();
-        Some((*sample.values.last().unwrap(), location.lines.iter().map(place).collect()))
+        let location = profile
+            .locations
+            .iter()
+            .find(|location| location.id == *leaf)
+            .unwrap();
+        Some((
+            *sample.values.last().unwrap(),
+            location.lines.iter().map(place).collect(),
+        ))
     });
     leaves.collect()
 }
 
 /// The same from `addr2line` or a program that imitates it. Nothing for an address it cannot name.
-pub fn ask_addr2line(sandbox: &Sandbox, tool: &str, program: &Path, addresses: &[u64]) -> Vec<Vec<Place>> {
+pub fn ask_addr2line(
+    sandbox: &Sandbox,
+    tool: &str,
+    program: &Path,
+    addresses: &[u64],
+) -> Vec<Vec<Place>> {
     let mut command = sandbox.command(tool);
     command.args(["-a", "-f", "-i", "-e"]).arg(program);
-    let printed = command.args(addresses.iter().map(|address| format!("{address:#x}"))).succeeds().stdout;
+    let printed = command
+        .args(addresses.iter().map(|address| format!("{address:#x}")))
+        .succeeds()
+        .stdout;
     let lines: Vec<_> = printed.lines().collect();
-    let answers = lines.split(|line| line.starts_with("0x")).skip(1).map(|answer| {
-        let places = answer.chunks(2).filter(|pair| pair[0] != "??").map(|pair| {
-            let source = pair[1].split(" (discriminator").next().unwrap();
-            let (file, line) = source.rsplit_once(':').unwrap();
-            (pair[0].to_owned(), file.to_owned(), line.parse().unwrap_or(0))
+    let answers = lines
+        .split(|line| line.starts_with("0x"))
+        .skip(1)
+        .map(|answer| {
+            let places = answer.chunks(2).filter(|pair| pair[0] != "??").map(|pair| {
+                let source = pair[1].split(" (discriminator").next().unwrap();
+                let (file, line) = source.rsplit_once(':').unwrap();
+                (
+                    pair[0].to_owned(),
+                    file.to_owned(),
+                    line.parse().unwrap_or(0),
+                )
+            });
+            places.collect()
         });
-        places.collect()
-    });
     answers.collect()
 }

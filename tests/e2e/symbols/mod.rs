@@ -15,7 +15,14 @@ const INLINED: &str = "main;outer;middle;inner";
 const SYMBOLS_ONLY: &str = "main;outer";
 
 pub fn tests() -> Vec<Test> {
-    let groups = [names::tests(), cross_check::tests(), debug_files::tests(), debuginfod::tests(), later::tests(), bad_files::tests()];
+    let groups = [
+        names::tests(),
+        cross_check::tests(),
+        debug_files::tests(),
+        debuginfod::tests(),
+        later::tests(),
+        bad_files::tests(),
+    ];
     groups.into_iter().flatten().collect()
 }
 

@@ -18,9 +18,20 @@ fn inlined_calls_are_frames_in_call_order() -> Outcome {
     for compiler in ["gcc", "clang"] {
         let sandbox = with_app(&format!("{compiler} -O2 -g"))?;
         sandbox.record("-- ./app").assert_through(INLINED, 80.0);
-        let (_, hottest) = leaves(&sandbox.path("profile.pb.gz")).into_iter().max().unwrap();
-        assert!(hottest.iter().all(|(_, file, _)| file.ends_with("/inlined.c")), "{hottest:?}");
-        let places: Vec<_> = hottest.iter().map(|(name, _, line)| (&**name, *line)).collect();
+        let (_, hottest) = leaves(&sandbox.path("profile.pb.gz"))
+            .into_iter()
+            .max()
+            .unwrap();
+        assert!(
+            hottest
+                .iter()
+                .all(|(_, file, _)| file.ends_with("/inlined.c")),
+            "{hottest:?}"
+        );
+        let places: Vec<_> = hottest
+            .iter()
+            .map(|(name, _, line)| (&**name, *line))
+            .collect();
         assert_eq!(places, [("inner", 6), ("middle", 8), ("outer", 10)]);
     }
     Ok(())
@@ -63,7 +74,9 @@ fn a_stripped_function_is_one_row_and_never_its_neighbour() -> Outcome {
         for strip in ["--strip-all", "--strip-symbol=hidden"] {
             let sandbox = Sandbox::new();
             sandbox.install(&program, "app");
-            let address = sandbox.shell(&format!("nm app | grep ' hidden$'; strip {strip} app")).stdout;
+            let address = sandbox
+                .shell(&format!("nm app | grep ' hidden$'; strip {strip} app"))
+                .stdout;
             let start = u64::from_str_radix(&address[..16], 16).unwrap();
             let stacks = sandbox.record("-- ./app");
             stacks.assert_through(&format!("main;app+{start:#x}"), 80.0);
@@ -78,9 +91,15 @@ fn the_vdso_has_names() -> Outcome {
     let sandbox = Sandbox::new();
     sandbox.install(compile("clock_reads.c", "gcc -O2")?, "app");
     sandbox.record("-- ./app");
-    let report = crate::support::CommandExt::succeeds(&mut sandbox.profiler("report --json")).json();
+    let report =
+        crate::support::CommandExt::succeeds(&mut sandbox.profiler("report --json")).json();
     let rows = report["rows"].as_array().unwrap();
-    let row = rows.iter().find(|row| row["object"] == "[vdso]" && row["symbol"] == "clock_gettime");
-    assert!(row.is_some_and(|row| row["children"].as_f64() > Some(20.0)), "{report:#}");
+    let row = rows
+        .iter()
+        .find(|row| row["object"] == "[vdso]" && row["symbol"] == "clock_gettime");
+    assert!(
+        row.is_some_and(|row| row["children"].as_f64() > Some(20.0)),
+        "{report:#}"
+    );
     Ok(())
 }

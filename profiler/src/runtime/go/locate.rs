@@ -24,24 +24,39 @@ fn function_data_word(version: Version) -> usize {
 /// `None` if this is not a Go program.
 pub fn table(elf: &Bytes) -> anyhow::Result<Option<Table>> {
     let file = object::File::parse(&elf[..])?;
-    if [".gopclntab", ".go.buildinfo"].iter().all(|name| file.section_by_name(name).is_none()) {
+    if [".gopclntab", ".go.buildinfo"]
+        .iter()
+        .all(|name| file.section_by_name(name).is_none())
+    {
         return Ok(None);
     }
     let bytes_from = |address: u64| {
         file.segments().find_map(|segment| {
-            let rest = segment.data().ok()?.get(address.checked_sub(segment.address())? as usize..)?;
+            let rest = segment
+                .data()
+                .ok()?
+                .get(address.checked_sub(segment.address())? as usize..)?;
             (!rest.is_empty()).then(|| elf.slice_ref(rest))
         })
     };
     let read = |module: &[u64]| {
         // Nearly every position fails here, without a look at what it points to.
-        module[FUNCTION_NAMES].checked_sub(module[0]).filter(|gap| (64..=256).contains(gap))?;
+        module[FUNCTION_NAMES]
+            .checked_sub(module[0])
+            .filter(|gap| (64..=256).contains(gap))?;
         let bytes = bytes_from(module[0])?;
         let version = Version::of(&bytes)?;
-        let table = Table::new(bytes, version, module[TEXT], bytes_from(module[function_data_word(version)]))?;
+        let table = Table::new(
+            bytes,
+            version,
+            module[TEXT],
+            bytes_from(module[function_data_word(version)]),
+        )?;
         (table.names_at() as u64 == module[FUNCTION_NAMES] - module[0]).then_some(table)
     };
-    let sections = [".go.module", ".noptrdata"].iter().filter_map(|name| file.section_by_name(name));
+    let sections = [".go.module", ".noptrdata"]
+        .iter()
+        .filter_map(|name| file.section_by_name(name));
     let table = sections.into_iter().find_map(|section| {
         let data = section.data().ok()?;
         let mut words: Vec<_> = data.chunks(8).filter_map(|word| u64_at(word, 0)).collect();
@@ -50,13 +65,18 @@ pub fn table(elf: &Bytes) -> anyhow::Result<Option<Table>> {
             words.windows(WORDS).find_map(read)
         })
     });
-    table.map(Some).context("it is damaged, or not from 64-bit Go 1.18 or later")
+    table
+        .map(Some)
+        .context("it is damaged, or not from 64-bit Go 1.18 or later")
 }
 
 /// Some linkers leave the pointers of a position-independent program for the loader to fill in.
 fn relocate(file: &object::File, start: u64, words: &mut [u64]) {
     for (address, relocation) in file.dynamic_relocations().into_iter().flatten() {
-        if relocation.flags() == (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE })
+        if relocation.flags()
+            == (RelocationFlags::Elf {
+                r_type: R_X86_64_RELATIVE,
+            })
             && let Some(word) = words.get_mut((address.wrapping_sub(start) / 8) as usize)
         {
             *word = relocation.addend() as u64;

@@ -66,11 +66,23 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(bytes: Bytes, version: Version, text: u64, function_data: Option<Bytes>) -> Option<Self> {
-        let position = |at| Some(u64_at(&bytes, at)? as usize).filter(|&position| position < bytes.len());
+    pub fn new(
+        bytes: Bytes,
+        version: Version,
+        text: u64,
+        function_data: Option<Bytes>,
+    ) -> Option<Self> {
+        let position =
+            |at| Some(u64_at(&bytes, at)? as usize).filter(|&position| position < bytes.len());
         Some(Self {
             function_count: position(8)?,
-            parts: [position(32)?, position(40)?, position(48)?, position(56)?, position(64)?],
+            parts: [
+                position(32)?,
+                position(40)?,
+                position(48)?,
+                position(56)?,
+                position(64)?,
+            ],
             bytes,
             version,
             text,
@@ -106,9 +118,15 @@ impl Table {
         let mut steps = EndianSlice::new(self.part(3).get(at as usize..)?, LittleEndian);
         let (mut value, mut end) = (-1i32, 0u32);
         loop {
-            let change = steps.read_uleb128_u32().ok().filter(|&change| change != 0 || end == 0)?;
+            let change = steps
+                .read_uleb128_u32()
+                .ok()
+                .filter(|&change| change != 0 || end == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            let length = steps.read_uleb128_u32().ok().filter(|&length| length != 0 || change != 0)?;
+            let length = steps
+                .read_uleb128_u32()
+                .ok()
+                .filter(|&length| length != 0 || change != 0)?;
             end = end.checked_add(length)?;
             if pc < end {
                 return Some(value);
@@ -118,10 +136,13 @@ impl Table {
 
     fn place(&self, record: &[u8], name_at: u32, pc: u32) -> Option<Place> {
         let file = || {
-            let index = u32_at(record, FIRST_FILE)?.checked_add_signed(self.value(record, PC_TO_FILE, pc)?)?;
+            let index = u32_at(record, FIRST_FILE)?
+                .checked_add_signed(self.value(record, PC_TO_FILE, pc)?)?;
             text(self.part(2), u32_at(self.part(1), index as usize * 4)?)
         };
-        let line = self.value(record, PC_TO_LINE, pc).and_then(|line| line.try_into().ok());
+        let line = self
+            .value(record, PC_TO_LINE, pc)
+            .and_then(|line| line.try_into().ok());
         Some(Place {
             function: text(self.part(0), name_at)?,
             file: file().unwrap_or_default(),
@@ -133,11 +154,16 @@ impl Table {
     fn inlining(&self, record: &[u8]) -> Option<(usize, &[u8])> {
         let size = self.version.record_size();
         let pc_tables = u32_at(record, PC_TABLE_COUNT)? as usize;
-        if pc_tables <= PCDATA_INLINE_INDEX || usize::from(*record.get(size - 1)?) <= FUNCDATA_INLINE_TREE {
+        if pc_tables <= PCDATA_INLINE_INDEX
+            || usize::from(*record.get(size - 1)?) <= FUNCDATA_INLINE_TREE
+        {
             return None;
         }
         let tree = u32_at(record, size + 4 * (pc_tables + FUNCDATA_INLINE_TREE))?;
-        Some((size + 4 * PCDATA_INLINE_INDEX, self.function_data.as_ref()?.get(tree as usize..)?))
+        Some((
+            size + 4 * PCDATA_INLINE_INDEX,
+            self.function_data.as_ref()?.get(tree as usize..)?,
+        ))
     }
 
     /// The inlined calls around `pc`, and the pc that stands for them in the real function.
@@ -174,5 +200,6 @@ impl FunctionTable for Table {
 fn text(strings: &[u8], at: u32) -> Option<String> {
     let (before, rest) = strings.split_at_checked(at as usize)?;
     let length = memchr::memchr(0, &rest[..rest.len().min(LONGEST_TEXT)])?;
-    (length > 0 && before.last().is_none_or(|&byte| byte == 0)).then(|| String::from_utf8_lossy(&rest[..length]).into_owned())
+    (length > 0 && before.last().is_none_or(|&byte| byte == 0))
+        .then(|| String::from_utf8_lossy(&rest[..length]).into_owned())
 }

@@ -29,14 +29,25 @@ impl CodeMap {
         let (addresses, name) = match change {
             Change::Load { addresses, name } => (addresses, name),
             Change::Move { from, to } => {
-                let moved = [&self.replacements, &self.current].into_iter().find_map(|map| map.by_start.get(&from));
-                let Some((_, name)) = moved else { return Ok(()) };
+                let moved = [&self.replacements, &self.current]
+                    .into_iter()
+                    .find_map(|map| map.by_start.get(&from));
+                let Some((_, name)) = moved else {
+                    return Ok(());
+                };
                 (to, name.clone())
             }
         };
-        let replaces = self.current.overlapping(&addresses).any(|(_, other)| other != &*name)
+        let replaces = self
+            .current
+            .overlapping(&addresses)
+            .any(|(_, other)| other != &*name)
             || self.replacements.overlapping(&addresses).next().is_some();
-        let map = if replaces { &mut self.replacements } else { &mut self.current };
+        let map = if replaces {
+            &mut self.replacements
+        } else {
+            &mut self.current
+        };
         ensure!(
             map.by_start.len() < MOST_FUNCTIONS && map.name_bytes < MOST_NAME_BYTES,
             "it names more than {MOST_FUNCTIONS} functions, or has more than {} MiB of names",
@@ -59,16 +70,23 @@ impl CodeMap {
     /// The name at `address`, and how far into its function that is.
     pub fn find(&self, address: u64) -> Option<(&str, u64)> {
         let byte = address..address.checked_add(1)?;
-        let (start, name) = [&self.current, &self.replacements].into_iter().find_map(|map| map.overlapping(&byte).next())?;
+        let (start, name) = [&self.current, &self.replacements]
+            .into_iter()
+            .find_map(|map| map.overlapping(&byte).next())?;
         Some((name, address - start))
     }
 }
 
 impl Functions {
-    fn overlapping<'a>(&'a self, addresses: &Range<u64>) -> impl Iterator<Item = (u64, &'a str)> + use<'a> {
+    fn overlapping<'a>(
+        &'a self,
+        addresses: &Range<u64>,
+    ) -> impl Iterator<Item = (u64, &'a str)> + use<'a> {
         let from = addresses.start;
         let before_end = self.by_start.range(..addresses.end).rev();
-        before_end.take_while(move |(_, (end, _))| *end > from).map(|(&start, (_, name))| (start, &**name))
+        before_end
+            .take_while(move |(_, (end, _))| *end > from)
+            .map(|(&start, (_, name))| (start, &**name))
     }
 
     /// A function that is partly overwritten is gone as a whole.
@@ -76,7 +94,10 @@ impl Functions {
         if addresses.is_empty() {
             return;
         }
-        let gone: Vec<_> = self.overlapping(&addresses).map(|(start, name)| (start, name.len())).collect();
+        let gone: Vec<_> = self
+            .overlapping(&addresses)
+            .map(|(start, name)| (start, name.len()))
+            .collect();
         for (start, name_bytes) in gone {
             self.by_start.remove(&start);
             self.name_bytes -= name_bytes;
@@ -91,7 +112,11 @@ mod tests {
     use super::{Change, CodeMap};
 
     fn load(map: &mut CodeMap, addresses: std::ops::Range<u64>, name: &str) {
-        map.apply(Change::Load { addresses, name: name.into() }).unwrap();
+        map.apply(Change::Load {
+            addresses,
+            name: name.into(),
+        })
+        .unwrap();
     }
 
     #[test]
@@ -102,16 +127,26 @@ mod tests {
         assert!(!map.has_replacements());
         load(&mut map, 150..250, "new");
         assert!(map.has_replacements());
-        assert_eq!([160, 220].map(|at| map.find(at)), [Some(("old", 60)), Some(("new", 70))]);
+        assert_eq!(
+            [160, 220].map(|at| map.find(at)),
+            [Some(("old", 60)), Some(("new", 70))]
+        );
         map.replace();
-        assert_eq!([120, 160, 250].map(|at| map.find(at)), [None, Some(("new", 10)), None]);
+        assert_eq!(
+            [120, 160, 250].map(|at| map.find(at)),
+            [None, Some(("new", 10)), None]
+        );
     }
 
     #[test]
     fn moved_code_keeps_its_name() {
         let mut map = CodeMap::default();
         load(&mut map, 100..200, "f");
-        map.apply(Change::Move { from: 100, to: 500..600 }).unwrap();
+        map.apply(Change::Move {
+            from: 100,
+            to: 500..600,
+        })
+        .unwrap();
         assert_eq!(map.find(510), Some(("f", 10)));
     }
 }

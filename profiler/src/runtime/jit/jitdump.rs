@@ -18,7 +18,10 @@ const HEAD: u64 = 16;
 /// The rest of a long record is machine code.
 const LONGEST_READ: u64 = 64 << 10;
 
-pub fn read(reader: &mut BufReader<&File>, position: Position) -> io::Result<Option<(u64, Option<Change>)>> {
+pub fn read(
+    reader: &mut BufReader<&File>,
+    position: Position,
+) -> io::Result<Option<(u64, Option<Change>)>> {
     let left = position.file_size - position.at;
     if left < HEAD {
         return Ok(None);
@@ -50,7 +53,9 @@ fn parse(kind: u32, body: &[u8]) -> Option<Change> {
     match kind {
         CODE_LOAD => {
             let (start, size, _index) = (word()?, word()?, word()?);
-            let name = CStr::from_bytes_until_nul(fields).ok().filter(|name| !name.is_empty())?;
+            let name = CStr::from_bytes_until_nul(fields)
+                .ok()
+                .filter(|name| !name.is_empty())?;
             Some(Change::Load {
                 addresses: start..start.checked_add(size)?,
                 name: name.to_string_lossy().into(),
@@ -58,7 +63,10 @@ fn parse(kind: u32, body: &[u8]) -> Option<Change> {
         }
         CODE_MOVE => {
             let (from, to, size) = (word()?, word()?, word()?);
-            Some(Change::Move { from, to: to..to.checked_add(size)? })
+            Some(Change::Move {
+                from,
+                to: to..to.checked_add(size)?,
+            })
         }
         _ => None,
     }

@@ -24,8 +24,14 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 /// What a map file says happened.
 #[derive(Debug, PartialEq, Eq)]
 enum Change {
-    Load { addresses: Range<u64>, name: Box<str> },
-    Move { from: u64, to: Range<u64> },
+    Load {
+        addresses: Range<u64>,
+        name: Box<str>,
+    },
+    Move {
+        from: u64,
+        to: Range<u64>,
+    },
 }
 
 /// One process's generated code, followed as its files grow.
@@ -89,7 +95,9 @@ impl JitNames {
         self.follow();
         let place = |&address| {
             let (name, into) = self.map.find(address)?;
-            let place = RUNTIMES.iter().find_map(|runtime| runtime.read_jit_name(name));
+            let place = RUNTIMES
+                .iter()
+                .find_map(|runtime| runtime.read_jit_name(name));
             Some((place.unwrap_or_else(|| Place::only_function(name)), into))
         };
         addresses.iter().map(place).collect()
@@ -100,15 +108,21 @@ impl JitNames {
     }
 
     fn ask(&mut self, reach: Reach) {
-        let due = self.asked.is_none_or(|asked| asked.elapsed() >= SHORTEST_PAUSE);
+        let due = self
+            .asked
+            .is_none_or(|asked| asked.elapsed() >= SHORTEST_PAUSE);
         let Some(runtime) = self.runtime.filter(|_| due && self.process.is_alive()) else {
             return;
         };
-        if self.asked.is_none() && let Some(advice) = runtime.stack_advice(&self.process) {
+        if self.asked.is_none()
+            && let Some(advice) = runtime.stack_advice(&self.process)
+        {
             self.note(advice);
         }
         self.asked = Some(Instant::now());
-        if let Err(error) = runtime.request_names(&self.process, reach) && self.process.is_alive() {
+        if let Err(error) = runtime.request_names(&self.process, reach)
+            && self.process.is_alive()
+        {
             self.note(error::causes(&error));
             // Each try could cost the same long wait.
             self.runtime = None;
@@ -116,11 +130,18 @@ impl JitNames {
     }
 
     fn look_at_process(&mut self) {
-        self.next_look = (Instant::now() + self.next_look.1, (self.next_look.1 * 2).min(Duration::from_secs(30)));
+        self.next_look = (
+            Instant::now() + self.next_look.1,
+            (self.next_look.1 * 2).min(Duration::from_secs(30)),
+        );
         let files = self.process.mapped_files();
         if self.asked.is_none() {
             let names = || files.iter().filter_map(|path| path.file_name()?.to_str());
-            let runs = |runtime: &&dyn Runtime| runtime.engine().is_some_and(|engine| names().any(engine.is_in));
+            let runs = |runtime: &&dyn Runtime| {
+                runtime
+                    .engine()
+                    .is_some_and(|engine| names().any(engine.is_in))
+            };
             self.runtime = RUNTIMES.into_iter().find(runs);
         }
         if self.jitdump.is_none() {
@@ -139,7 +160,8 @@ impl JitNames {
                 .with_context(|| format!("stopped reading the jitdump file of pid {pid}"))?;
         }
         if let Some(file) = self.process.open_perf_map()? {
-            self.perf_map.follow(&file, &mut self.map, perf_map::read)
+            self.perf_map
+                .follow(&file, &mut self.map, perf_map::read)
                 .with_context(|| format!("stopped reading the perf map of pid {pid}"))?;
         }
         Ok(())

@@ -10,7 +10,10 @@ use super::{Change, tail::Position};
 /// V8 puts a whole regular expression in its name.
 const LONGEST_LINE: u64 = 1 << 20;
 
-pub fn read(reader: &mut BufReader<&File>, _: Position) -> io::Result<Option<(u64, Option<Change>)>> {
+pub fn read(
+    reader: &mut BufReader<&File>,
+    _: Position,
+) -> io::Result<Option<(u64, Option<Change>)>> {
     let mut line = Vec::new();
     let size = reader.take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
     match line.last() {

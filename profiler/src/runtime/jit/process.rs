@@ -27,11 +27,18 @@ pub struct JitProcess {
 
 impl JitProcess {
     pub fn new(pid: u32, inner_pid: u32, uid: u32, root: Root) -> Self {
-        Self { pid, inner_pid, uid, root, started: start_of(pid) }
+        Self {
+            pid,
+            inner_pid,
+            uid,
+            root,
+            started: start_of(pid),
+        }
     }
 
     pub(super) fn is_same(&self, later: &Self) -> bool {
-        (self.inner_pid, self.uid) == (later.inner_pid, later.uid) && (later.started.is_none() || later.started == self.started)
+        (self.inner_pid, self.uid) == (later.inner_pid, later.uid)
+            && (later.started.is_none() || later.started == self.started)
     }
 
     pub fn is_alive(&self) -> bool {
@@ -40,15 +47,22 @@ impl JitProcess {
 
     pub fn read_proc(&self, name: &str) -> Option<String> {
         let bytes = fs::read(format!("/proc/{}/{name}", self.pid)).ok()?;
-        self.is_alive().then(|| String::from_utf8_lossy(&bytes).into_owned())
+        self.is_alive()
+            .then(|| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The files that it maps as code.
     pub(super) fn mapped_files(&self) -> Vec<PathBuf> {
         let maps = self.read_proc("maps").unwrap_or_default();
-        let code = maps.lines().filter(|line| line.split(' ').nth(1).is_some_and(|rights| rights.contains('x')));
+        let code = maps.lines().filter(|line| {
+            line.split(' ')
+                .nth(1)
+                .is_some_and(|rights| rights.contains('x'))
+        });
         let paths = code.filter_map(|line| Some(&line[line.find('/')?..]));
-        paths.map(|path| path.trim_end_matches(" (deleted)").into()).collect()
+        paths
+            .map(|path| path.trim_end_matches(" (deleted)").into())
+            .collect()
     }
 
     pub(super) fn open_perf_map(&self) -> anyhow::Result<Option<File>> {
@@ -59,8 +73,14 @@ impl JitProcess {
     pub(super) fn open_jitdump(&self, mapped: &[PathBuf]) -> anyhow::Result<Option<File>> {
         let name = format!("jit-{}.dump", self.inner_pid);
         let usual = [Path::new("/tmp").join(&name), PathBuf::from(&name)];
-        let paths = mapped.iter().filter(|path| path.ends_with(&name)).chain(&usual);
-        paths.map(|path| self.open(path)).find_map(Result::transpose).transpose()
+        let paths = mapped
+            .iter()
+            .filter(|path| path.ends_with(&name))
+            .chain(&usual);
+        paths
+            .map(|path| self.open(path))
+            .find_map(Result::transpose)
+            .transpose()
     }
 
     /// Anybody can put a file in /tmp, and an earlier process with this pid may have left one.
@@ -71,8 +91,15 @@ impl JitProcess {
                 file => file?,
             };
             let status = file.metadata()?;
-            ensure!(status.uid() == self.uid, "it belongs to user {}, but the process to user {}", status.uid(), self.uid);
-            let stale = self.start_time_s().is_some_and(|start| status.mtime() < start - CLOCK_SLACK_S);
+            ensure!(
+                status.uid() == self.uid,
+                "it belongs to user {}, but the process to user {}",
+                status.uid(),
+                self.uid
+            );
+            let stale = self
+                .start_time_s()
+                .is_some_and(|start| status.mtime() < start - CLOCK_SLACK_S);
             Ok((!stale).then_some(file))
         };
         checked().with_context(|| format!("ignored {}", path.display()))
@@ -81,12 +108,16 @@ impl JitProcess {
     /// Since the Unix epoch.
     fn start_time_s(&self) -> Option<i64> {
         use rustix::time::{ClockId, clock_gettime};
-        let boot = clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec;
+        let boot =
+            clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec;
         Some(boot + (self.started? / procfs::ticks_per_second()) as i64)
     }
 }
 
 fn start_of(pid: u32) -> Option<u64> {
-    let stat = procfs::process::Process::new(pid.try_into().ok()?).ok()?.stat().ok()?;
+    let stat = procfs::process::Process::new(pid.try_into().ok()?)
+        .ok()?
+        .stat()
+        .ok()?;
     (stat.state != 'Z' || stat.num_threads > 1).then_some(stat.starttime)
 }

@@ -13,7 +13,8 @@ use super::{Change, code_map::CodeMap};
 const LARGEST_FILE: u64 = 8 << 30;
 
 /// Reads the record at a position, and gives its size. `None` until all of it has been written.
-pub type ReadRecord = fn(&mut BufReader<&File>, Position) -> io::Result<Option<(u64, Option<Change>)>>;
+pub type ReadRecord =
+    fn(&mut BufReader<&File>, Position) -> io::Result<Option<(u64, Option<Change>)>>;
 
 #[derive(Clone, Copy)]
 pub struct Position {
@@ -33,13 +34,24 @@ pub struct Tail {
 
 impl Tail {
     /// After an error the names so far are dropped, since later records may have replaced them.
-    pub fn follow(&mut self, file: &File, map: &mut CodeMap, read: ReadRecord) -> anyhow::Result<()> {
+    pub fn follow(
+        &mut self,
+        file: &File,
+        map: &mut CodeMap,
+        read: ReadRecord,
+    ) -> anyhow::Result<()> {
         let status = file.metadata()?;
-        let now = (status.ino(), status.len(), status.mtime(), status.mtime_nsec());
+        let now = (
+            status.ino(),
+            status.len(),
+            status.mtime(),
+            status.mtime_nsec(),
+        );
         if self.failed || now == self.seen {
             return Ok(());
         }
-        let afresh = self.at > 0 && (now.0 != self.seen.0 || bytes_before(file, self.at) != self.last_bytes);
+        let afresh =
+            self.at > 0 && (now.0 != self.seen.0 || bytes_before(file, self.at) != self.last_bytes);
         if afresh {
             (self.at, *map) = (0, CodeMap::default());
         }
@@ -52,13 +64,27 @@ impl Tail {
         outcome
     }
 
-    fn read_on(&mut self, file: &File, file_size: u64, map: &mut CodeMap, read: ReadRecord) -> anyhow::Result<()> {
-        ensure!(file_size <= LARGEST_FILE, "it is larger than {} GiB", LARGEST_FILE >> 30);
+    fn read_on(
+        &mut self,
+        file: &File,
+        file_size: u64,
+        map: &mut CodeMap,
+        read: ReadRecord,
+    ) -> anyhow::Result<()> {
+        ensure!(
+            file_size <= LARGEST_FILE,
+            "it is larger than {} GiB",
+            LARGEST_FILE >> 30
+        );
         let mut reader = BufReader::with_capacity(1 << 16, file);
         reader.seek(SeekFrom::Start(self.at))?;
         while self.at < file_size {
-            let position = Position { at: self.at, file_size };
-            let record = read(&mut reader, position).map_err(|error| anyhow!("{error} at byte {}", self.at))?;
+            let position = Position {
+                at: self.at,
+                file_size,
+            };
+            let record = read(&mut reader, position)
+                .map_err(|error| anyhow!("{error} at byte {}", self.at))?;
             let Some((size, change)) = record else { break };
             self.at += size;
             change.map(|change| map.apply(change)).transpose()?;
@@ -70,7 +96,9 @@ impl Tail {
 fn bytes_before(file: &File, at: u64) -> Vec<u8> {
     let mut bytes = vec![0; at.min(256) as usize];
     let from = at - bytes.len() as u64;
-    file.read_exact_at(&mut bytes, from).map(|()| bytes).unwrap_or_default()
+    file.read_exact_at(&mut bytes, from)
+        .map(|()| bytes)
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -86,7 +114,12 @@ mod tests {
 
     impl Followed {
         fn new(read: ReadRecord) -> Self {
-            Self(tempfile::tempfile().unwrap(), Tail::default(), CodeMap::default(), read)
+            Self(
+                tempfile::tempfile().unwrap(),
+                Tail::default(),
+                CodeMap::default(),
+                read,
+            )
         }
 
         fn append(&mut self, bytes: &[u8]) -> anyhow::Result<()> {
@@ -100,12 +133,16 @@ mod tests {
     }
 
     fn dump_header() -> Vec<u8> {
-        [0x4a69_5444u32, 1, 40, 62, 0, 7, 0, 0, 0, 0].map(u32::to_le_bytes).concat()
+        [0x4a69_5444u32, 1, 40, 62, 0, 7, 0, 0, 0, 0]
+            .map(u32::to_le_bytes)
+            .concat()
     }
 
     fn dump_load(address: u64, name: &str) -> Vec<u8> {
         let size = 56 + name.len() as u64 + 1 + 16;
-        let fields = [size << 32, 0, 0, address, address, 16, 0].map(u64::to_le_bytes).concat();
+        let fields = [size << 32, 0, 0, address, address, 16, 0]
+            .map(u64::to_le_bytes)
+            .concat();
         [&fields, name.as_bytes(), &[0; 17]].concat()
     }
 
@@ -123,7 +160,10 @@ mod tests {
         let mut file = Followed::new(perf_map::read);
         let text = "\u{feff}0x0010 0x10 a\r\n\r\nmy symbols\n  20\t10  b c \nffffffffffffffff 10 wraps\n30 10\n";
         file.append(text.as_bytes()).unwrap();
-        assert_eq!([0x10, 0x20, 0x30].map(|at| file.name(at)), [Some("a"), Some("b c"), None]);
+        assert_eq!(
+            [0x10, 0x20, 0x30].map(|at| file.name(at)),
+            [Some("a"), Some("b c"), None]
+        );
     }
 
     #[test]
@@ -150,7 +190,10 @@ mod tests {
             file.append(&bytes[..cut]).unwrap();
             assert_eq!(file.name(0x200), None);
             file.append(&bytes[cut..]).unwrap();
-            assert_eq!([0x10f, 0x110, 0x200].map(|at| file.name(at)), [Some("f"), None, Some("g")]);
+            assert_eq!(
+                [0x10f, 0x110, 0x200].map(|at| file.name(at)),
+                [Some("f"), None, Some("g")]
+            );
         }
     }
 

@@ -33,9 +33,15 @@ pub fn run(process: &JitProcess, command: &str) -> anyhow::Result<()> {
     // `connect` takes no time limit, and a stopped JVM never answers.
     let (done, outcome) = mpsc::channel();
     thread::Builder::new().spawn(move || done.send(exchange(&socket, &request)))?;
-    let reply = outcome.recv_timeout(PATIENCE).map_err(|_| anyhow!("it did not answer"))??;
+    let reply = outcome
+        .recv_timeout(PATIENCE)
+        .map_err(|_| anyhow!("it did not answer"))??;
     let (status, text) = reply.split_once('\n').unwrap_or((&reply, ""));
-    ensure!(status == "0", "it answered: {}", text.lines().next().unwrap_or(status));
+    ensure!(
+        status == "0",
+        "it answered: {}",
+        text.lines().next().unwrap_or(status)
+    );
     Ok(())
 }
 
@@ -53,7 +59,13 @@ fn temporary_directory(root: &Root) -> anyhow::Result<OwnedFd> {
     let inside = ResolveFlags::IN_ROOT | ResolveFlags::NO_MAGICLINKS;
     match root {
         Root::Ours => Ok(rustix::fs::open("/tmp", flags, Mode::empty())?),
-        Root::Other(root) => Ok(rustix::fs::openat2(root, "/tmp", flags, Mode::empty(), inside)?),
+        Root::Other(root) => Ok(rustix::fs::openat2(
+            root,
+            "/tmp",
+            flags,
+            Mode::empty(),
+            inside,
+        )?),
         Root::Gone => Err(anyhow!("its container is gone")),
     }
 }
@@ -61,7 +73,13 @@ fn temporary_directory(root: &Root) -> anyhow::Result<OwnedFd> {
 /// The JVM's socket. A link or another user's socket in its place is not it.
 fn listener(process: &JitProcess, tmp: &OwnedFd) -> Option<OwnedFd> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    let socket = rustix::fs::openat(tmp, format!(".java_pid{}", process.inner_pid), flags, Mode::empty()).ok()?;
+    let socket = rustix::fs::openat(
+        tmp,
+        format!(".java_pid{}", process.inner_pid),
+        flags,
+        Mode::empty(),
+    )
+    .ok()?;
     let status = rustix::fs::fstat(&socket).ok()?;
     let is_socket = FileType::from_raw_mode(status.st_mode) == FileType::Socket;
     (is_socket && status.st_uid == process.uid && status.st_nlink == 1).then_some(socket)
@@ -74,7 +92,8 @@ fn start_listener(process: &JitProcess, tmp: &OwnedFd) -> anyhow::Result<OwnedFd
     ensure!(handles_sigquit(process), "it is not ready for that");
     let trigger = format!(".attach_pid{}", process.inner_pid);
     let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
-    rustix::fs::openat(tmp, &trigger, flags, Mode::RUSR).with_context(|| format!("cannot create /tmp/{trigger}"))?;
+    rustix::fs::openat(tmp, &trigger, flags, Mode::RUSR)
+        .with_context(|| format!("cannot create /tmp/{trigger}"))?;
     let sent = rustix::process::pidfd_send_signal(&target, Signal::QUIT);
     let deadline = Instant::now() + PATIENCE;
     let socket = loop {
@@ -94,7 +113,14 @@ fn handles_sigquit(process: &JitProcess) -> bool {
     let Ok(live) = procfs::process::Process::new(process.pid as i32) else {
         return false;
     };
-    let caught = live.status().is_ok_and(|status| status.sigcgt & (1 << (libc::SIGQUIT - 1)) != 0);
+    let caught = live
+        .status()
+        .is_ok_and(|status| status.sigcgt & (1 << (libc::SIGQUIT - 1)) != 0);
     let mut threads = live.tasks().into_iter().flatten().flatten();
-    caught && threads.any(|thread| thread.stat().is_ok_and(|stat| stat.comm.starts_with("Signal Dispatch")))
+    caught
+        && threads.any(|thread| {
+            thread
+                .stat()
+                .is_ok_and(|stat| stat.comm.starts_with("Signal Dispatch"))
+        })
 }

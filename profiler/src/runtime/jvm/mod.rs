@@ -41,22 +41,31 @@ impl Runtime for Jvm {
             return Ok(());
         }
         let asked = || {
-            ensure!(!is_on(process, "DisableAttachMechanism"), "it runs with -XX:+DisableAttachMechanism");
+            ensure!(
+                !is_on(process, "DisableAttachMechanism"),
+                "it runs with -XX:+DisableAttachMechanism"
+            );
             attach::run(process, "Compiler.perfmap")
         };
-        asked().with_context(|| format!("cannot ask the JVM with pid {} for its names", process.pid))
+        asked()
+            .with_context(|| format!("cannot ask the JVM with pid {} for its names", process.pid))
     }
 
     fn stack_advice(&self, process: &JitProcess) -> Option<String> {
         (!is_on(process, "PreserveFramePointer")).then(|| {
-            format!("the JVM with pid {} loses callers: start it with -XX:+PreserveFramePointer", process.pid)
+            format!(
+                "the JVM with pid {} loses callers: start it with -XX:+PreserveFramePointer",
+                process.pid
+            )
         })
     }
 }
 
 /// Whether the last word on a flag, in the environment and then on the command line, turns it on.
 fn is_on(process: &JitProcess, flag: &str) -> bool {
-    let settings = ["environ", "cmdline"].map(|file| process.read_proc(file).unwrap_or_default()).join("\0");
+    let settings = ["environ", "cmdline"]
+        .map(|file| process.read_proc(file).unwrap_or_default())
+        .join("\0");
     let mut words = settings.split(['\0', ' ', '=', '"', '\'']).rev();
     words.find_map(|word| word.strip_prefix("-XX:")?.strip_suffix(flag)) == Some("+")
 }
@@ -68,7 +77,10 @@ mod tests {
     #[test]
     fn methods_lose_their_types_and_stubs_stay_as_they_are() {
         let read = |name| Jvm.read_jit_name(name).map(|place| place.function);
-        assert_eq!(read("long app.Hot.leaf(int, java.lang.String[])").unwrap(), "app.Hot.leaf");
+        assert_eq!(
+            read("long app.Hot.leaf(int, java.lang.String[])").unwrap(),
+            "app.Hot.leaf"
+        );
         assert_eq!(read("StubRoutines (1)"), None);
         assert_eq!(read("Interpreter"), None);
     }

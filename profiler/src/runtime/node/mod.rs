@@ -21,21 +21,39 @@ impl Runtime for Node {
     /// Reads `KIND:TIERname file:line:column`. All tiers of a function become one function.
     fn read_jit_name(&self, name: &str) -> Option<Place> {
         let (kind, rest) = name.split_once(':')?;
-        if !["JS", "LazyCompile", "Function", "InterpretedFunction", "Eval", "Script"].contains(&kind) {
+        if ![
+            "JS",
+            "LazyCompile",
+            "Function",
+            "InterpretedFunction",
+            "Eval",
+            "Script",
+        ]
+        .contains(&kind)
+        {
             return None;
         }
         let rest = rest.trim_start_matches(['~', '^', '+', '*', '\'']);
         // Both the name (`get size`) and the path can hold spaces.
-        let starts = [" /", " file:", " node:"].iter().filter_map(|start| rest.find(start));
+        let starts = [" /", " file:", " node:"]
+            .iter()
+            .filter_map(|start| rest.find(start));
         let (function, source) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
         let (source, last) = split_number(&source[1..])?;
         let (file, line) = split_number(source).unwrap_or((source, last));
         let file = file.strip_prefix("file://").unwrap_or(file);
         let function = match function {
-            "" => format!("(anonymous {}:{line})", file.rsplit('/').next().unwrap_or(file)),
+            "" => format!(
+                "(anonymous {}:{line})",
+                file.rsplit('/').next().unwrap_or(file)
+            ),
             named => named.to_owned(),
         };
-        Some(Place { function, file: file.to_owned(), line })
+        Some(Place {
+            function,
+            file: file.to_owned(),
+            line,
+        })
     }
 }
 
@@ -52,14 +70,31 @@ mod tests {
     fn names_lose_their_tier_and_keep_their_source() {
         for (name, expected) in [
             ("JS:*leaf /app/a.js:12:3", Some(("leaf", "/app/a.js", 12))),
-            ("LazyCompile:~leaf /app/a.js:12", Some(("leaf", "/app/a.js", 12))),
-            ("JS:^get size /my app/a.js:2:15", Some(("get size", "/my app/a.js", 2))),
-            ("JS:+run file:///app/a.mjs:7:1", Some(("run", "/app/a.mjs", 7))),
-            ("JS:~ node:internal/timers:5:9", Some(("(anonymous timers:5)", "node:internal/timers", 5))),
+            (
+                "LazyCompile:~leaf /app/a.js:12",
+                Some(("leaf", "/app/a.js", 12)),
+            ),
+            (
+                "JS:^get size /my app/a.js:2:15",
+                Some(("get size", "/my app/a.js", 2)),
+            ),
+            (
+                "JS:+run file:///app/a.mjs:7:1",
+                Some(("run", "/app/a.mjs", 7)),
+            ),
+            (
+                "JS:~ node:internal/timers:5:9",
+                Some(("(anonymous timers:5)", "node:internal/timers", 5)),
+            ),
             ("Builtin:ArrayMap", None),
         ] {
             let place = Node.read_jit_name(name);
-            assert_eq!(place.as_ref().map(|place| (&*place.function, &*place.file, place.line)), expected);
+            assert_eq!(
+                place
+                    .as_ref()
+                    .map(|place| (&*place.function, &*place.file, place.line)),
+                expected
+            );
         }
     }
 }

@@ -55,23 +55,37 @@ pub struct Linked {
 
 impl Linked {
     pub fn open(debug: &Opened, program: &Elf, search: &mut Search) -> anyhow::Result<Self> {
- let (trusted, debug) = (debug.is_trusted(), &debug.elf);
+        let (trusted, debug) = (debug.is_trusted(), &debug.elf);
         let mut dwarf = gimli::Dwarf::load(|id| section(debug, id, Some(id.name())))?;
         if let Some(shared) = search.supplement(debug) {
             dwarf.load_sup(|id| section(&shared, id, Some(id.name())))?;
         }
         dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
- if !trusted { nesting::check(&dwarf)?; }
+        if !trusted {
+            nesting::check(&dwarf)?;
+        }
 
         let mut directories = vec![
             (program.root.clone(), program.directory().to_owned()),
             (debug.root.clone(), debug.directory().to_owned()),
         ];
-        directories.extend(search.sources.debug_dirs.iter().map(|dir| (Root::Ours, dir.clone())));
+        directories.extend(
+            search
+                .sources
+                .debug_dirs
+                .iter()
+                .map(|dir| (Root::Ours, dir.clone())),
+        );
         let package_name = program.path.with_added_extension("dwp");
         let package = directories.iter().find_map(|(root, directory)| {
-            let package = Opened::at(root, &directory.join(package_name.file_name()?)).ok()?.elf;
-            DwarfPackage::load(|id| section(&package, id, id.dwo_name()), reader(Bytes::new())).ok()
+            let package = Opened::at(root, &directory.join(package_name.file_name()?))
+                .ok()?
+                .elf;
+            DwarfPackage::load(
+                |id| section(&package, id, id.dwo_name()),
+                reader(Bytes::new()),
+            )
+            .ok()
         });
         Ok(Self {
             context: Context::from_dwarf(dwarf)?,
@@ -97,11 +111,17 @@ impl Linked {
         };
         let mut places = Vec::new();
         while let Some(frame) = frames.next()? {
-            let name = frame.function.as_ref().and_then(|name| name.raw_name().ok());
+            let name = frame
+                .function
+                .as_ref()
+                .and_then(|name| name.raw_name().ok());
             let source = frame.location.as_ref();
             places.push(Place {
                 function: name.unwrap_or_default().into_owned(),
-                file: source.and_then(|source| source.file).unwrap_or_default().to_owned(),
+                file: source
+                    .and_then(|source| source.file)
+                    .unwrap_or_default()
+                    .to_owned(),
                 line: source.and_then(|source| source.line).unwrap_or(0),
             });
         }
@@ -110,8 +130,13 @@ impl Linked {
 
     /// The part of a compilation unit that is in the package or in its own `.dwo` file.
     fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
-        let packaged = self.package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?);
-        let unit = packaged.or_else(|| self.loose_unit(load)).filter(|unit| nesting::check(unit).is_ok());
+        let packaged = self
+            .package
+            .as_ref()
+            .and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?);
+        let unit = packaged
+            .or_else(|| self.loose_unit(load))
+            .filter(|unit| nesting::check(unit).is_ok());
         if unit.is_none() {
             self.notes.replace(vec![format!(
                 "{} lacks inlined frames: its .dwo or .dwp files are missing or from another build",
@@ -127,15 +152,21 @@ impl Linked {
         let compiled_in = load.comp_dir.as_ref().map(path).unwrap_or_default();
         let moved = self.directories.iter().flat_map(|(root, directory)| {
             let relative = name.is_relative().then_some(name.as_os_str());
-            relative.into_iter().chain(name.file_name()).map(move |name| (root, directory.join(name)))
+            relative
+                .into_iter()
+                .chain(name.file_name())
+                .map(move |name| (root, directory.join(name)))
         });
-        [(&self.root, compiled_in.join(&name))].into_iter().chain(moved).find_map(|(root, path)| {
-            let file = Opened::at(root, &path).ok()?.elf;
-            let mut dwarf = gimli::Dwarf::load(|id| section(&file, id, id.dwo_name())).ok()?;
-            dwarf.make_dwo(&load.parent);
-            let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
-            (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
-        })
+        [(&self.root, compiled_in.join(&name))]
+            .into_iter()
+            .chain(moved)
+            .find_map(|(root, path)| {
+                let file = Opened::at(root, &path).ok()?.elf;
+                let mut dwarf = gimli::Dwarf::load(|id| section(&file, id, id.dwo_name())).ok()?;
+                dwarf.make_dwo(&load.parent);
+                let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+                (unit.dwo_id == Some(load.dwo_id)).then_some(dwarf)
+            })
     }
 }
 
@@ -146,8 +177,15 @@ fn reader(bytes: Bytes) -> Reader {
 /// Sections about variables, types and macros are left packed.
 fn section(elf: &Elf, id: SectionId, name: Option<&str>) -> anyhow::Result<Reader> {
     use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugNames, DebugTypes};
-    let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
+    let unused = matches!(
+        id,
+        DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
+    );
     // A package's index points into every section, and gimli checks that it can.
     let name = name.filter(|name| !unused || name.ends_with(".dwo"));
-    Ok(reader(name.map(|name| elf.section(name)).transpose()?.unwrap_or_default()))
+    Ok(reader(
+        name.map(|name| elf.section(name))
+            .transpose()?
+            .unwrap_or_default(),
+    ))
 }

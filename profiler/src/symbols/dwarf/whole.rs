@@ -11,7 +11,12 @@ use object::{Object, ObjectSection};
 use crate::symbols::{Place, elf::Opened};
 
 /// blazesym would follow the first three. It does not know the last, an old kind of compression.
-const UNSUITABLE_SECTIONS: [&str; 4] = [".gnu_debuglink", ".gnu_debugaltlink", ".debug_sup", ".zdebug_info"];
+const UNSUITABLE_SECTIONS: [&str; 4] = [
+    ".gnu_debuglink",
+    ".gnu_debugaltlink",
+    ".debug_sup",
+    ".zdebug_info",
+];
 
 pub struct Whole(ElfResolver);
 
@@ -19,11 +24,17 @@ impl Whole {
     pub fn suits(debug: &Opened) -> anyhow::Result<bool> {
         let elf = &debug.elf;
         let unsuitable = |name| UNSUITABLE_SECTIONS.contains(&name);
-        if !debug.is_trusted() || elf.parse()?.sections().any(|section| section.name().is_ok_and(unsuitable)) {
+        if !debug.is_trusted()
+            || elf
+                .parse()?
+                .sections()
+                .any(|section| section.name().is_ok_and(unsuitable))
+        {
             return Ok(false);
         }
         // Split DWARF keeps its addresses here and names the `.dwo` files that have the rest.
-        let split = elf.has(".debug_addr") && memchr::memmem::find(&elf.section(".debug_str")?, b".dwo\0").is_some();
+        let split = elf.has(".debug_addr")
+            && memchr::memmem::find(&elf.section(".debug_str")?, b".dwo\0").is_some();
         Ok(!split)
     }
 
@@ -31,7 +42,10 @@ impl Whole {
         // This is the very file that was checked, and no `.dwp` can lie beside it.
         let path = format!("/proc/self/fd/{}", debug.file.as_raw_fd());
         let no_directories: [PathBuf; 0] = [];
-        Ok(Self(ElfResolver::open_with_debug_dirs(path, no_directories)?))
+        Ok(Self(ElfResolver::open_with_debug_dirs(
+            path,
+            no_directories,
+        )?))
     }
 
     pub fn places(&self, address: u64) -> anyhow::Result<Vec<Place>> {
@@ -47,14 +61,18 @@ impl Whole {
         };
         let inlined = symbol.inlined.iter().rev();
         let inlined = inlined.map(|inlined| place(&inlined.name, inlined.code_info.as_ref()));
-        Ok(inlined.chain([place(name, symbol.code_info.as_deref())]).collect())
+        Ok(inlined
+            .chain([place(name, symbol.code_info.as_deref())])
+            .collect())
     }
 }
 
 fn place(name: &str, source: Option<&CodeInfo>) -> Place {
     Place {
         function: name.to_owned(),
-        file: source.map(|source| source.to_path().to_string_lossy().into_owned()).unwrap_or_default(),
+        file: source
+            .map(|source| source.to_path().to_string_lossy().into_owned())
+            .unwrap_or_default(),
         line: source.and_then(|source| source.line).unwrap_or(0),
     }
 }

@@ -22,7 +22,11 @@ impl Layout {
         let segments = file.segments().map(|segment| {
             let (offset, size) = segment.file_range();
             let address = segment.address();
-            Segment { offset, address, size }
+            Segment {
+                offset,
+                address,
+                size,
+            }
         });
         Ok(Self(segments.collect()))
     }
@@ -37,7 +41,11 @@ impl Layout {
             let (address, size) = (segment.address(), segment.size());
             let offset = free.saturating_add(address.wrapping_sub(free) % segment.align().max(1));
             free = offset.saturating_add(size);
-            Segment { offset, address, size }
+            Segment {
+                offset,
+                address,
+                size,
+            }
         });
         Ok(Self(segments.collect()))
     }
@@ -49,7 +57,11 @@ impl Layout {
         let address = (text.or_else(|| Some(file.section_by_name(".text")?.address())))
             .context("it has no _text")?;
         let size = u64::MAX - address;
-        Ok(Self(vec![Segment { offset: 0, address, size }]))
+        Ok(Self(vec![Segment {
+            offset: 0,
+            address,
+            size,
+        }]))
     }
 
     pub fn address(&self, offset: u64) -> Option<u64> {

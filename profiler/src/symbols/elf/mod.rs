@@ -1,5 +1,6 @@
 //! One ELF file, mapped.
 
+mod extents;
 mod layout;
 pub mod plt;
 mod symtab;
@@ -14,6 +15,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use bytes::Bytes;
+pub use extents::Extents;
 pub use layout::Layout;
 use memmap2::{Mmap, UncheckedAdvice};
 use object::{CompressionFormat, Object, ObjectSection, SectionKind};
@@ -74,7 +76,9 @@ impl Opened {
     pub fn is_trusted(&self) -> bool {
         let invoker = Invoker::behind_sudo().map(|invoker| invoker.uid.as_raw());
         let owners = [Some(0), Some(nix::unistd::geteuid().as_raw()), invoker];
-        let guarded = |file: std::fs::Metadata| owners.contains(&Some(file.uid())) && file.mode() & 0o022 == 0;
+        let guarded = |file: std::fs::Metadata| {
+            owners.contains(&Some(file.uid())) && file.mode() & 0o022 == 0
+        };
         matches!(self.elf.root, Root::Ours) && self.file.metadata().is_ok_and(guarded)
     }
 }
@@ -93,7 +97,9 @@ impl Elf {
     pub fn has(&self, name: &str) -> bool {
         let Ok(file) = self.parse() else { return false };
         let section = file.section_by_name(name);
-        section.and_then(|section| section.file_range()).is_some_and(|(_, size)| size > 0)
+        section
+            .and_then(|section| section.file_range())
+            .is_some_and(|(_, size)| size > 0)
     }
 
     pub fn has_dwarf(&self) -> bool {
@@ -119,7 +125,9 @@ impl Elf {
             return Ok(self.bytes.slice_ref(packed.data));
         }
         check_unpacked_size(name, packed.uncompressed_size)?;
-        let unpacked = packed.decompress().with_context(|| format!("cannot unpack {name}"))?;
+        let unpacked = packed
+            .decompress()
+            .with_context(|| format!("cannot unpack {name}"))?;
         Ok(unpacked.into_owned().into())
     }
 
@@ -153,7 +161,11 @@ impl Elf {
 }
 
 fn check_unpacked_size(name: &str, size: u64) -> anyhow::Result<()> {
-    ensure!(size <= LARGEST_SECTION, "{name} unpacks to more than {} GiB", LARGEST_SECTION >> 30);
+    ensure!(
+        size <= LARGEST_SECTION,
+        "{name} unpacks to more than {} GiB",
+        LARGEST_SECTION >> 30
+    );
     Ok(())
 }
 

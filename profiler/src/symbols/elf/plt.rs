@@ -18,9 +18,16 @@ const BLOCK: u64 = 16;
 
 /// The addresses of the sections that hold stubs.
 pub fn ranges(elf: &Elf) -> Vec<Range<u64>> {
-    let file = elf.parse().ok().filter(|file| file.architecture() == Architecture::X86_64);
-    let sections = SECTIONS.iter().filter_map(|name| file.as_ref()?.section_by_name(name));
-    let range = |section: object::Section| section.address()..section.address().saturating_add(section.size());
+    let file = elf
+        .parse()
+        .ok()
+        .filter(|file| file.architecture() == Architecture::X86_64);
+    let sections = SECTIONS
+        .iter()
+        .filter_map(|name| file.as_ref()?.section_by_name(name));
+    let range = |section: object::Section| {
+        section.address()..section.address().saturating_add(section.size())
+    };
     sections.map(range).collect()
 }
 
@@ -35,7 +42,10 @@ pub fn stub(
     let start = address - (address - within.start) % BLOCK;
     let size = BLOCK.min(within.end - start);
     let code = file.sections().find_map(|section| {
-        section.data_range(start, size).ok()?.filter(|_| section.address() == within.start)
+        section
+            .data_range(start, size)
+            .ok()?
+            .filter(|_| section.address() == within.start)
     })?;
     let jumps: Vec<_> = Decoder::with_ip(64, code, start, DecoderOptions::NONE)
         .into_iter()
@@ -43,7 +53,9 @@ pub fn stub(
         .collect();
     let stub_size = size.checked_div(jumps.len() as u64)?;
     let index = (address - start) / stub_size;
-    let slot = jumps.get(index as usize).map(Instruction::ip_rel_memory_address)?;
+    let slot = jumps
+        .get(index as usize)
+        .map(Instruction::ip_rel_memory_address)?;
     let start = start + index * stub_size;
     Some((start..start + stub_size, slot_symbol(&file, symbols, slot)?))
 }
@@ -62,12 +74,18 @@ fn slot_symbol(file: &ElfFile64, symbols: &SymbolTable, slot: u64) -> Option<Str
     }
     let index = SymbolIndex(relocation.r_sym(endian, false) as usize);
     let symbol = file.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
-    symbol.name().ok().filter(|name| !name.is_empty()).map(str::to_owned)
+    symbol
+        .name()
+        .ok()
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
 }
 
 /// Where the function at `address` goes, if its `code` is one direct jump.
 pub fn jump_target(code: &[u8], address: u64) -> Option<u64> {
     let mut ops = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
     let first = ops.find(|op| op.mnemonic() != Mnemonic::Endbr64)?;
-    first.is_jmp_short_or_near().then(|| first.near_branch_target())
+    first
+        .is_jmp_short_or_near()
+        .then(|| first.near_branch_target())
 }

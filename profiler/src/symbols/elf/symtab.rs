@@ -54,7 +54,9 @@ impl SymbolTable {
             if table.is_empty() {
                 continue;
             }
-            let names = sections.section(table.string_section())?.data(endian, file.data())?;
+            let names = sections
+                .section(table.string_section())?
+                .data(endian, file.data())?;
             let strings = self.strings.len() as u8;
             self.strings.push(elf.slice_ref(names));
             for (index, symbol) in table.enumerate() {
@@ -62,8 +64,9 @@ impl SymbolTable {
                     continue;
                 }
                 let section = table.symbol_section(endian, symbol, index).ok().flatten();
-                let in_code = (section.and_then(|index| sections.section(index).ok()))
-                    .is_some_and(|section| section.sh_flags(endian).into() & u64::from(SHF_EXECINSTR) != 0);
+                let in_code = (section.and_then(|index| sections.section(index).ok())).is_some_and(
+                    |section| section.sh_flags(endian).into() & u64::from(SHF_EXECINSTR) != 0,
+                );
                 if in_code && symbol.st_name(endian) != 0 {
                     self.symbols.push(Symbol {
                         address: symbol.st_value(endian).into(),
@@ -104,7 +107,11 @@ impl SymbolTable {
 
     /// The function that the IFUNC resolver at `address` chooses.
     pub fn resolved_by(&self, address: u64) -> Option<&Symbol> {
-        self.best(self.aliases(address).iter().filter(|symbol| symbol.indirect))
+        self.best(
+            self.aliases(address)
+                .iter()
+                .filter(|symbol| symbol.indirect),
+        )
     }
 
     fn aliases(&self, address: u64) -> &[Symbol] {
@@ -116,11 +123,20 @@ impl SymbolTable {
     /// rather than `__libc_malloc`.
     fn best<'a>(&self, aliases: impl Iterator<Item = &'a Symbol>) -> Option<&'a Symbol> {
         let named = aliases.map(|symbol| (symbol, self.name(symbol)));
-        let best = named.filter(|(_, name)| !name.is_empty()).min_by_key(|(symbol, name)| {
-            let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
-            let sized = Reverse(symbol.size > 0);
-            (sized, symbol.indirect, symbol.local, underscores, name.len(), name.clone())
-        });
+        let best = named
+            .filter(|(_, name)| !name.is_empty())
+            .min_by_key(|(symbol, name)| {
+                let underscores = name.bytes().take_while(|&byte| byte == b'_').count();
+                let sized = Reverse(symbol.size > 0);
+                (
+                    sized,
+                    symbol.indirect,
+                    symbol.local,
+                    underscores,
+                    name.len(),
+                    name.clone(),
+                )
+            });
         best.map(|(symbol, _)| symbol)
     }
 }

@@ -35,7 +35,11 @@ impl Kallsyms {
         let mut table = Self::default();
         let mut line = String::new();
         let mut shown = false;
-        while input.read_line(&mut line).context("cannot read /proc/kallsyms")? > 0 {
+        while input
+            .read_line(&mut line)
+            .context("cannot read /proc/kallsyms")?
+            > 0
+        {
             shown |= table.add(line.trim_ascii_end()).is_some();
             line.clear();
         }
@@ -43,7 +47,10 @@ impl Kallsyms {
             shown,
             "the kernel hides its addresses; set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
         );
-        ensure!(table.text.start != 0 && !table.text.is_empty(), "/proc/kallsyms does not say where the kernel's code is");
+        ensure!(
+            table.text.start != 0 && !table.text.is_empty(),
+            "/proc/kallsyms does not say where the kernel's code is"
+        );
         // The kernel lists its preferred alias first, so the sort must be stable.
         table.entries.sort_by_key(|entry| entry.address);
         table.entries.shrink_to_fit();
@@ -58,7 +65,9 @@ impl Kallsyms {
         if !matches!(kind, " t " | " T " | " w " | " W ") {
             return None;
         }
-        let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
+        let address = u64::from_str_radix(address, 16)
+            .ok()
+            .filter(|&address| address != 0)?;
         let (name, owner) = match rest.strip_suffix(']') {
             Some(rest) => rest.split_once("\t[")?,
             None => (rest, ""),
@@ -73,7 +82,11 @@ impl Kallsyms {
             self.owners.insert(owner.to_owned());
         }
         let last = self.owners.len() - 1;
-        let owner = if self.owners[last] == owner { last } else { self.owners.get_index_of(owner)? };
+        let owner = if self.owners[last] == owner {
+            last
+        } else {
+            self.owners.get_index_of(owner)?
+        };
         self.entries.push(Entry {
             address,
             name_at: self.names.len().try_into().ok()?,
@@ -94,7 +107,9 @@ impl Kallsyms {
 
     /// The last symbol at or before `address`. kallsyms has no sizes, but lists every function.
     pub fn before(&self, address: u64) -> Option<Symbol<'_>> {
-        let before = &self.entries[..self.entries.partition_point(|entry| entry.address <= address)];
+        let before = &self.entries[..self
+            .entries
+            .partition_point(|entry| entry.address <= address)];
         let start = before.last()?.address;
         let aliases = &before[before.partition_point(|entry| entry.address < start)..];
         let symbols = aliases.iter().map(|entry| Symbol {
@@ -127,11 +142,18 @@ ffffffffc0002100 t loop_exit\t[loop]
     #[test]
     fn addresses_find_their_function_and_owner() {
         let table = Kallsyms::parse(TEXT.as_bytes()).unwrap();
-        let found = |address| table.before(address).map(|symbol| (symbol.name, symbol.owner));
+        let found = |address| {
+            table
+                .before(address)
+                .map(|symbol| (symbol.name, symbol.owner))
+        };
         assert_eq!(found(0x1000), None);
         assert_eq!(found(0xffff_ffff_8100_00ff), Some(("startup_64", "")));
         assert_eq!(found(0xffff_ffff_8100_0100), Some(("__x64_sys_getpid", "")));
-        assert_eq!(found(0xffff_ffff_c000_1010), Some(("bpf_prog_00_tick", "bpf")));
+        assert_eq!(
+            found(0xffff_ffff_c000_1010),
+            Some(("bpf_prog_00_tick", "bpf"))
+        );
         assert_eq!(found(0xffff_ffff_c000_2110), Some(("loop_exit", "loop")));
         assert!(table.in_image(0xffff_ffff_8100_01ff) && !table.in_image(0xffff_ffff_8100_0200));
     }

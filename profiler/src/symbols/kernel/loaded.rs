@@ -7,7 +7,11 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd},
 };
 
-use object::{Endianness, elf::{FileHeader64, NT_GNU_BUILD_ID, ELF_NOTE_GNU}, read::elf::NoteIterator};
+use object::{
+    Endianness,
+    elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID},
+    read::elf::NoteIterator,
+};
 
 /// Trampolines have no published size, and fit in a page.
 const TRAMPOLINE: u64 = 4096;
@@ -45,13 +49,18 @@ impl Loaded {
         if let Some(Module { addresses, .. }) = self.modules.get(owner) {
             return addresses.contains(&address).then_some(addresses.start);
         }
-        let function = self.bpf.as_ref().and_then(|functions| functions.get(&start));
+        let function = self
+            .bpf
+            .as_ref()
+            .and_then(|functions| functions.get(&start));
         let size = function.map_or(TRAMPOLINE, |&(size, _)| size.into());
         (!owner.is_empty() && address - start < size).then_some(start)
     }
 
     pub fn build_id(&self, owner: &str) -> &str {
-        self.modules.get(owner).map_or("", |module| &module.build_id)
+        self.modules
+            .get(owner)
+            .map_or("", |module| &module.build_id)
     }
 }
 
@@ -71,10 +80,14 @@ fn module(line: &str) -> Option<(String, Module)> {
 /// The build id in a file of ELF notes, or nothing.
 pub fn build_id(path: &str) -> String {
     let (bytes, endian) = (fs::read(path).unwrap_or_default(), Endianness::default());
-    let notes = NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes).into_iter().flatten();
+    let notes = NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &bytes)
+        .into_iter()
+        .flatten();
     let mut notes = notes.map_while(Result::ok);
-    let note = notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID);
-    note.map(|note| hex::encode(note.desc())).unwrap_or_default()
+    let note =
+        notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID);
+    note.map(|note| hex::encode(note.desc()))
+        .unwrap_or_default()
 }
 
 fn bpf_functions() -> Option<BTreeMap<u64, (u32, u32)>> {
@@ -84,7 +97,9 @@ fn bpf_functions() -> Option<BTreeMap<u64, (u32, u32)>> {
     // Any later error is a program that went away meanwhile.
     for program in programs.take(1 << 16).flatten() {
         let Ok(fd) = program.fd() else { continue };
-        functions.extend(jitted_functions(fd.as_fd()).map(|(address, size)| (address, (size, program.id()))));
+        functions.extend(
+            jitted_functions(fd.as_fd()).map(|(address, size)| (address, (size, program.id()))),
+        );
     }
     Some(functions)
 }
@@ -123,6 +138,16 @@ fn jitted_functions(program: BorrowedFd) -> impl Iterator<Item = (u64, u32)> + u
     };
     // SAFETY: the kernel writes only within the lengths given, to memory that outlives the call.
     // If it fails, the arrays stay zero.
-    unsafe { libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut request, size_of::<InfoRequest>()) };
-    addresses.into_iter().zip(sizes).take_while(|&(address, _)| address != 0)
+    unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            BPF_OBJ_GET_INFO_BY_FD,
+            &raw mut request,
+            size_of::<InfoRequest>(),
+        )
+    };
+    addresses
+        .into_iter()
+        .zip(sizes)
+        .take_while(|&(address, _)| address != 0)
 }

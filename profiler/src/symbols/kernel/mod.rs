@@ -50,8 +50,13 @@ impl Symbols {
     /// Reading kallsyms takes tens of milliseconds, so it is repeated only when code has come
     /// or gone and some address is outside the image.
     fn refresh_for(&mut self, addresses: &[u64]) {
-        let outside = addresses.iter().any(|&address| !self.table.in_image(address));
-        if outside && !self.loaded.is_current() && let Ok(fresh) = Self::read() {
+        let outside = addresses
+            .iter()
+            .any(|&address| !self.table.in_image(address));
+        if outside
+            && !self.loaded.is_current()
+            && let Ok(fresh) = Self::read()
+        {
             *self = fresh;
         }
     }
@@ -67,9 +72,16 @@ impl Symbols {
             let object = profile.objects.intern(object("[kernel.unloaded]", ""));
             return Answer::Unnamed { start: 0 }.frame(profile, object, 0);
         };
-        let object = object(&format!("[{}]", symbol.owner), self.loaded.build_id(symbol.owner));
+        let object = object(
+            &format!("[{}]", symbol.owner),
+            self.loaded.build_id(symbol.owner),
+        );
         let object = profile.objects.intern(object);
-        Answer::Named(vec![Place::only_function(symbol.name)]).frame(profile, object, address - base)
+        Answer::Named(vec![Place::only_function(symbol.name)]).frame(
+            profile,
+            object,
+            address - base,
+        )
     }
 }
 
@@ -78,7 +90,12 @@ impl Kernel {
         self.symbols.get_or_insert_with(Symbols::read);
     }
 
-    pub fn frames(&mut self, profile: &mut Profile, addresses: &[u64], search: &mut Search) -> Vec<FrameId> {
+    pub fn frames(
+        &mut self,
+        profile: &mut Profile,
+        addresses: &[u64],
+        search: &mut Search,
+    ) -> Vec<FrameId> {
         if addresses.is_empty() {
             return Vec::new();
         }
@@ -88,11 +105,16 @@ impl Kernel {
                 let note = format!("kernel frames have no names: {}", error::causes(error));
                 profile.about.add_note(&note);
                 let object = profile.objects.intern(object(IMAGE, ""));
-                return vec![Answer::Unnamed { start: 0 }.frame(profile, object, 0); addresses.len()];
+                return vec![
+                    Answer::Unnamed { start: 0 }.frame(profile, object, 0);
+                    addresses.len()
+                ];
             }
         };
         symbols.refresh_for(addresses);
-        let vmlinux = self.vmlinux.get_or_insert_with(|| open_vmlinux(&symbols.build_id, search));
+        let vmlinux = self
+            .vmlinux
+            .get_or_insert_with(|| open_vmlinux(&symbols.build_id, search));
         let image = profile.objects.intern(object(IMAGE, &symbols.build_id));
         let frames = addresses.iter().map(|&address| {
             if !symbols.table.in_image(address) {
@@ -100,24 +122,35 @@ impl Kernel {
             }
             let offset = address - symbols.table.text();
             let answer = self.answers.entry(offset).or_insert_with(|| {
-                let described = vmlinux.as_ref().and_then(|vmlinux| shielded(|| Ok(vmlinux.places(offset))).ok());
+                let described = vmlinux
+                    .as_ref()
+                    .and_then(|vmlinux| shielded(|| Ok(vmlinux.places(offset))).ok());
                 let mut places = described.unwrap_or_default();
                 // kallsyms' name stays, so that a function reads the same with and without vmlinux.
                 if let Some(symbol) = symbols.table.before(address) {
                     let outermost = places.pop().unwrap_or_default();
-                    places.push(Place { function: super::demangle::demangle(symbol.name), ..outermost });
+                    places.push(Place {
+                        function: super::demangle::demangle(symbol.name),
+                        ..outermost
+                    });
                 }
                 Answer::new(places, || offset)
             });
             answer.frame(profile, image, offset)
         });
         let frames = frames.collect();
-        for note in search.notes.drain(..).chain(vmlinux.iter().flat_map(Binary::rest)) {
+        for note in search
+            .notes
+            .drain(..)
+            .chain(vmlinux.iter().flat_map(Binary::rest))
+        {
             if !self.notes.contains(&note) {
                 self.notes.push(note);
             }
         }
-        self.notes.iter().for_each(|note| profile.about.add_note(note));
+        self.notes
+            .iter()
+            .for_each(|note| profile.about.add_note(note));
         frames
     }
 }
@@ -126,7 +159,9 @@ fn open_vmlinux(build_id: &str, search: &mut Search) -> Option<Binary> {
     let system = nix::sys::utsname::uname().ok()?;
     let release = system.release().to_string_lossy();
     shielded(|| Binary::of_kernel(build_id, &release, search)).unwrap_or_else(|error| {
-        search.notes.push(format!("cannot read vmlinux: {}", error::causes(&error)));
+        search
+            .notes
+            .push(format!("cannot read vmlinux: {}", error::causes(&error)));
         None
     })
 }
