@@ -1,18 +1,59 @@
 //! Set-up, build, test and benchmark chores. `docs/development.md` describes each.
 
+mod bench;
+mod cargo;
 mod ebpf;
+mod lint;
+mod run;
 mod shell;
+mod stress;
+mod test;
+mod tools;
+mod vm;
 
-use std::env;
+use std::{env, process::ExitCode};
 
-use anyhow::{Result, bail};
+const USAGE: &str = "\
+Usage: cargo xtask CHORE
 
-fn main() -> Result<()> {
-    if env::var_os(ebpf::AS_RUSTC).is_some() {
-        return Err(ebpf::exec_rustc());
+  run -- ARGS...   Build the profiler and run it, through sudo if it needs root
+  test [FILTER]    Run every test: here, and a quick set on Linux 6.1 in a VM
+  lint             Run the formatters' checks and the linters
+  ebpf             Rebuild the BPF object after a change to its sources
+  vm [FILTER]...   Run end-to-end tests in a VM (--kernel 6.1|6.12, --quick, --vmlinux, --run CMD)
+  bench            Measure the profiler beside its peers
+  stress           Put the profiler under extreme loads
+  fuzz             Fuzz the parsers
+
+Each lists the tools that it lacks and installs them, asking first on a terminal.";
+
+fn main() -> ExitCode {
+    let args: Vec<_> = env::args().skip(1).collect();
+    let outcome = match args
+        .split_first()
+        .map(|(chore, rest)| (chore.as_str(), rest))
+    {
+        _ if env::var_os(ebpf::AS_RUSTC).is_some() => Err(ebpf::exec_rustc()),
+        Some(("run", args)) => run::run(args),
+        Some(("test", args)) => test::run(args),
+        Some(("lint", [])) => lint::run(),
+        Some(("ebpf", [])) => ebpf::run(),
+        Some(("vm", args)) => vm::run(args),
+        Some(("bench", args)) => bench::run(args),
+        Some(("stress", args)) => stress::run(args),
+        Some(("fuzz", args)) => stress::fuzz(args),
+        Some(("help" | "--help" | "-h", _)) => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    if let Err(error) = outcome {
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
     }
-    match env::args().nth(1).as_deref() {
-        Some("ebpf") => ebpf::run(),
-        _ => bail!("usage: cargo xtask ebpf"),
-    }
+    ExitCode::SUCCESS
 }

@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -23,11 +24,22 @@ pub fn tools_dir() -> PathBuf {
     cache.join("profiler-tools")
 }
 
-/// `PATH`, with our own tools first.
+/// Cargo's output directory: the one that this program was built in.
+pub fn target_dir() -> Result<PathBuf> {
+    let this = env::current_exe()?;
+    let dir = this
+        .ancestors()
+        .nth(2)
+        .context("run me with `cargo xtask`")?;
+    Ok(dir.to_owned())
+}
+
+/// `PATH`, with our own tools first and the administrator's last.
 pub fn search_path() -> OsString {
     let mut path = tools_dir().join("bin").into_os_string();
     path.push(":");
     path.push(env::var_os("PATH").unwrap_or_default());
+    path.push(":/usr/sbin:/sbin");
     path
 }
 
@@ -41,7 +53,41 @@ pub fn which(program: &str) -> Option<PathBuf> {
 pub fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.current_dir(root()).env("PATH", search_path());
+    // What cargo tells us about xtask would make an inner cargo rerun build scripts.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
     command
+}
+
+/// The user and group that we run as.
+pub fn own_ids() -> Result<(u32, u32)> {
+    let own = fs::metadata("/proc/self")?;
+    Ok((own.uid(), own.gid()))
+}
+
+pub fn is_root() -> bool {
+    own_ids().is_ok_and(|(user, _)| user == 0)
+}
+
+/// `plain`, through sudo unless we are root. It keeps the variables that were set for it.
+pub fn as_root(plain: Command) -> Command {
+    if is_root() {
+        return plain;
+    }
+    let mut sudo = Command::new("sudo");
+    sudo.arg("env");
+    for (name, value) in plain.get_envs() {
+        sudo.args(value.map(|value| [name, value].join("=".as_ref())));
+    }
+    sudo.arg(plain.get_program()).args(plain.get_args());
+    if let Some(dir) = plain.get_current_dir() {
+        sudo.current_dir(dir);
+    }
+    sudo
 }
 
 /// A command line whose words hold no white space.

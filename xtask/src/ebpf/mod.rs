@@ -2,14 +2,15 @@
 
 #[path = "../../../profiler/bpf/digest.rs"]
 mod digest;
-pub mod toolchain;
 
 use std::{env, fs, os::unix::process::CommandExt, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
-use self::toolchain::Rustc;
-use crate::shell::{Run, announce, command, root, words, write_if_changed};
+use crate::{
+    shell::{Run, announce, command, root, words, write_if_changed},
+    tools::{self, Rustc},
+};
 
 const OBJECT: &str = "profiler/bpf/profiler.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
@@ -26,13 +27,7 @@ const FLAGS: [&str; 4] = [
 pub const AS_RUSTC: &str = "XTASK_AS_RUSTC";
 
 pub fn run() -> Result<()> {
-    let rustc = Rustc::find()?;
-    if rustc.library().is_none() {
-        rustc.install_library()?;
-    }
-    if !rustc.has_linker() {
-        rustc.install_linker()?;
-    }
+    tools::require(&[tools::BPF])?;
     // Formatting afterwards would make the digest stale.
     words("cargo fmt --package profiler-common").run()?;
     words("cargo fmt --manifest-path profiler-ebpf/Cargo.toml").run()?;

@@ -1,0 +1,45 @@
+//! `cargo xtask lint`: each language's formatter and linter, with warnings denied.
+
+use anyhow::{Result, ensure};
+
+use crate::{
+    ebpf,
+    shell::{Run, announce, root, words},
+    tools,
+};
+
+pub fn run() -> Result<()> {
+    tools::require(&[tools::BUILD, tools::BPF, tools::WEB, tools::LINT])?;
+    let deny = ["--", "-Dwarnings"];
+
+    // The release profile shares its build scripts and macros with `cargo xtask test`.
+    let mut clippy = words("cargo clippy --release --locked --workspace --all-targets");
+    clippy.args(deny);
+    let mut bpf_clippy = ebpf::cargo("clippy")?;
+    bpf_clippy.args(deny);
+    let mut web = words("npm run --silent check");
+    web.current_dir(root().join("web"));
+    let mut shellcheck = words("shellcheck .ci/run");
+    shellcheck.args(words("git ls-files *.sh").read()?.lines());
+
+    let mut failed = Vec::new();
+    for (name, mut check) in [
+        ("rustfmt", words("cargo fmt --all --check")),
+        (
+            "rustfmt on the kernel side",
+            words("cargo fmt --check --manifest-path profiler-ebpf/Cargo.toml"),
+        ),
+        ("shellcheck", shellcheck),
+        ("the web page's checks", web),
+        ("clippy", clippy),
+        ("clippy on the kernel side", bpf_clippy),
+    ] {
+        announce(&format!("Running {name}"));
+        if let Err(error) = check.run() {
+            eprintln!("error: {error:#}");
+            failed.push(name);
+        }
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    Ok(())
+}

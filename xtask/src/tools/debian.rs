@@ -1,0 +1,82 @@
+//! Debian's packages.
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{Run, as_root, command, tools_dir, which, words};
+
+/// Brings apt's lists up to date, once a run.
+pub fn update() -> Result<()> {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    ensure!(
+        which("apt-get").is_some(),
+        "there is no apt-get here: install your distribution's equivalents, and try again"
+    );
+    if DONE.swap(true, Ordering::Relaxed) {
+        return Ok(());
+    }
+    as_root(words("apt-get update -qq")).run()
+}
+
+pub fn install(packages: &[&str]) -> Result<()> {
+    if packages.is_empty() {
+        return Ok(());
+    }
+    update()?;
+    let mut install = words("sh xtask/src/tools/apt-install.sh");
+    install.args(packages);
+    as_root(install).run()
+}
+
+/// Fetches `package` into a new directory `scratch`, and gives the file's path.
+pub fn download(package: &str, scratch: &Path) -> Result<PathBuf> {
+    update()?;
+    if scratch.exists() {
+        fs::remove_dir_all(scratch)?;
+    }
+    fs::create_dir_all(scratch)?;
+    words("apt-get download -qq -o APT::Sandbox::User=root")
+        .arg(package)
+        .current_dir(scratch)
+        .run()?;
+    let file = fs::read_dir(scratch)?.next();
+    Ok(file.context("apt-get fetched nothing")??.path())
+}
+
+/// Unpacks `package` into `dir`, which exists only once it is whole and `finish` is done with it.
+pub fn unpack(package: &str, dir: &Path, finish: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let scratch = dir.with_added_extension("partial");
+    let archive = download(package, &scratch)?;
+    command("dpkg-deb")
+        .arg("-x")
+        .args([&archive, &scratch])
+        .run()?;
+    fs::remove_file(archive)?;
+    finish(&scratch)?;
+    Ok(fs::rename(scratch, dir)?)
+}
+
+/// Puts one program of `package` among our tools, without installing the package.
+pub fn unpack_program(program: &str, package: &str) -> Result<()> {
+    let dir = tools_dir().join("packages").join(package);
+    if !dir.exists() {
+        unpack(package, &dir, |_| Ok(()))?;
+    }
+    let places = ["usr/bin", "usr/sbin"].map(|place| dir.join(place).join(program));
+    let found = places.iter().find(|path| path.exists());
+    let link = tools_dir().join("bin").join(program);
+    fs::create_dir_all(tools_dir().join("bin"))?;
+    if link.is_symlink() {
+        fs::remove_file(&link)?;
+    }
+    Ok(symlink(
+        found.with_context(|| format!("{package} has no {program}"))?,
+        link,
+    )?)
+}

@@ -1,0 +1,153 @@
+//! What the chores need besides Rust, and installing whatever is missing.
+
+pub mod debian;
+mod rustc;
+
+use std::{
+    fmt, fs,
+    io::{self, IsTerminal},
+    path::Path,
+};
+
+use anyhow::{Result, ensure};
+
+use self::Tool::{BpfLinker, Debian, Npm, RustSource, Rustup, Server};
+pub use self::rustc::Rustc;
+use crate::shell::{Run, announce, root, which, words};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tool {
+    /// A program, or a file if it starts with `/`, and the package that has it.
+    Debian(&'static str, &'static str),
+    /// Likewise a program, from a package that would set up a service. It is only unpacked.
+    Server(&'static str, &'static str),
+    /// A subcommand of cargo, and its rustup component.
+    Rustup(&'static str, &'static str),
+    /// The locked packages of a directory of ours.
+    Npm(&'static str),
+    RustSource,
+    BpfLinker,
+}
+
+pub const BUILD: &[Tool] = &[Debian("cc", "build-essential")];
+
+pub const BPF: &[Tool] = &[Rustup("fmt", "rustfmt"), RustSource, BpfLinker];
+
+pub const WEB: &[Tool] = &[Debian("node", "nodejs"), Debian("npm", "npm"), Npm("web")];
+
+pub const LINT: &[Tool] = &[
+    Rustup("clippy", "clippy"),
+    Debian("shellcheck", "shellcheck"),
+];
+
+/// Real programs that the tests profile, and the peers that they compare us with.
+pub const TESTS: &[Tool] = &[
+    Debian("/usr/share/doc/libc6-dbg", "libc6-dbg"),
+    Debian("chromium", "chromium"),
+    Debian("clang", "clang"),
+    Debian("debuginfod", "debuginfod"),
+    Debian("dwz", "dwz"),
+    Debian("g++", "g++"),
+    Debian("gcc", "gcc"),
+    Debian("gdb", "gdb"),
+    Debian("go", "golang-go"),
+    Debian("ip", "iproute2"),
+    Debian("javac", "default-jdk-headless"),
+    Debian("ld.lld", "lld"),
+    Debian("llvm-dwp", "llvm"),
+    Debian("mold", "mold"),
+    Debian("objdump", "binutils"),
+    Debian("perf", "linux-perf"),
+    Debian("perl", "perl"),
+    Debian("python3", "python3"),
+    Debian("strace", "strace"),
+    Debian("tmux", "tmux"),
+    Debian("unshare", "util-linux"),
+    Debian("xz", "xz-utils"),
+    Server("promtool", "prometheus"),
+];
+
+pub const VM: &[Tool] = &[
+    Debian("/usr/share/doc/busybox-static", "busybox-static"),
+    Debian("depmod", "kmod"),
+    Debian("qemu-system-x86_64", "qemu-system-x86"),
+];
+
+/// Lists whatever is missing, asks if someone is there to answer, and installs it.
+pub fn require(groups: &[&[Tool]]) -> Result<()> {
+    let mut missing = groups.concat();
+    missing.retain(|tool| !tool.is_present());
+    if missing.is_empty() {
+        return Ok(());
+    }
+    announce("These are needed and will be installed");
+    for tool in &missing {
+        eprintln!("    {tool}");
+    }
+    ensure!(agreed()?, "nothing was installed");
+    let packages = missing.iter().filter_map(|tool| match tool {
+        Debian(_, package) => Some(*package),
+        _ => None,
+    });
+    debian::install(&packages.collect::<Vec<_>>())?;
+    for tool in missing {
+        tool.install_for_user()?;
+        ensure!(tool.is_present(), "still missing: {tool}");
+    }
+    Ok(())
+}
+
+fn agreed() -> Result<bool> {
+    if !io::stdin().is_terminal() {
+        return Ok(true);
+    }
+    eprint!("Go on? [Y/n] ");
+    let mut answer = String::new();
+    let answered = io::stdin().read_line(&mut answer)? > 0;
+    Ok(answered && matches!(answer.trim().to_lowercase().as_str(), "" | "y" | "yes"))
+}
+
+impl Tool {
+    fn is_present(self) -> bool {
+        match self {
+            Debian(file, _) if file.starts_with('/') => Path::new(file).exists(),
+            Debian(program, _) | Server(program, _) => which(program).is_some(),
+            Rustup(subcommand, _) => words(&format!("cargo {subcommand} --version")).works(),
+            Npm(dir) => {
+                let changed = |file| fs::metadata(root().join(dir).join(file))?.modified();
+                let installed = changed("node_modules/.package-lock.json");
+                installed.ok() >= changed("package-lock.json").ok()
+            }
+            RustSource => Rustc::find().is_ok_and(|rustc| rustc.library().is_some()),
+            BpfLinker => Rustc::find().is_ok_and(|rustc| rustc.has_linker()),
+        }
+    }
+
+    /// Debian's packages are installed beforehand, all at once.
+    fn install_for_user(self) -> Result<()> {
+        match self {
+            Debian(..) => Ok(()),
+            Server(program, package) => debian::unpack_program(program, package),
+            Rustup(_, component) => words("rustup component add").arg(component).run(),
+            Npm(dir) => words("npm ci --no-audit --no-fund --ignore-scripts")
+                .current_dir(root().join(dir))
+                .run(),
+            RustSource => Rustc::find()?.install_library(),
+            BpfLinker => Rustc::find()?.install_linker(),
+        }
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (what, how) = match *self {
+            Debian(_, package) => (package, "with apt, as root"),
+            Server(_, package) => (package, "unpacked from apt into ~/.cache/profiler-tools"),
+            Rustup(_, component) => (component, "with rustup"),
+            Npm(dir) => (dir, "its npm packages, into its node_modules"),
+            RustSource => ("rust-src", "with rustup, or else from conda-forge"),
+            BpfLinker => ("bpf-linker", "from crates.io into ~/.cache/profiler-tools"),
+        };
+        write!(f, "{what:<28} {how}")
+    }
+}

@@ -1,0 +1,108 @@
+//! `cargo xtask vm`: the end-to-end tests on Debian's kernels.
+
+mod guest;
+mod kernel;
+
+use std::{env, process::Command};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::{guest::quoted, kernel::Kernel};
+use crate::{
+    cargo::{self, Executable},
+    shell::{Run, announce, command},
+    tools,
+};
+
+const USAGE: &str = "usage: cargo xtask vm [--kernel 6.1|6.12] [--quick] [--vmlinux] \
+                     [FILTER... | --run SHELL-COMMAND]";
+
+const OLDEST_KERNEL: &str = "6.1";
+
+/// In the name of each test that changes machine-wide state, or needs what only Debian's kernels
+/// are sure to have.
+pub const ONLY_IN_VM: &str = "::vm::";
+
+/// With those, enough to take every BPF program past the verifier and see it work.
+const QUICK: [&str; 1] = [ONLY_IN_VM];
+
+/// These only read profiles, so no kernel makes a difference to them.
+const KERNEL_INDEPENDENT: [&str; 3] = ["formats::", "page::", "views::"];
+
+pub fn run(args: &[String]) -> Result<()> {
+    let (mut series, mut filters, mut with_vmlinux, mut script) =
+        (OLDEST_KERNEL, Vec::new(), false, None);
+    let mut args = args.iter().map(String::as_str);
+    while let Some(arg) = args.next() {
+        match arg {
+            "--kernel" => series = args.next().context(USAGE)?,
+            "--quick" => filters.extend(QUICK),
+            "--vmlinux" => with_vmlinux = true,
+            "--run" => script = Some(args.next().context(USAGE)?),
+            _ if arg.starts_with('-') => bail!(USAGE),
+            filter => filters.push(filter),
+        }
+    }
+    tools::require(&[tools::BUILD, tools::VM])?;
+    let kernel = Kernel::fetch(series)?;
+    let mut setting = String::new();
+    if with_vmlinux {
+        let vmlinux = quoted(kernel.vmlinux()?);
+        setting = format!("export PROFILER_TEST_VMLINUX={vmlinux}; ");
+        if filters.is_empty() {
+            filters.push("vmlinux");
+        }
+    }
+    if let Some(script) = script {
+        return guest::run(&kernel, &env::current_dir()?, &(setting + script));
+    }
+    if filters.is_empty() {
+        tools::require(&[tools::TESTS])?;
+    }
+    let tests = cargo::tests("--package profiler --test e2e")?.end_to_end;
+    run_tests(&kernel, &tests, &filters, &setting)
+}
+
+/// The quick set, on the oldest kernel that we support.
+pub fn quick(tests: &Executable) -> Result<()> {
+    run_tests(&Kernel::fetch(OLDEST_KERNEL)?, tests, &QUICK, "")
+}
+
+fn run_tests(kernel: &Kernel, tests: &Executable, filters: &[&str], setting: &str) -> Result<()> {
+    let mut selected = selection(tests, filters)?;
+    // A compiler takes many seconds under emulation, and the tests keep what they compile.
+    announce("Compiling the workloads, by a trial run outside the VM");
+    selected.works();
+    let words = [selected.get_program()]
+        .into_iter()
+        .chain(selected.get_args());
+    let line = words.map(quoted).collect::<Vec<_>>().join(" ");
+    let script = format!("{setting}PROFILER_TEST_STRICT=1 {line} --color never");
+    guest::run(kernel, &tests.dir, &script)
+}
+
+/// The command that runs the tests whose names hold any of `filters`.
+fn selection(tests: &Executable, filters: &[&str]) -> Result<Command> {
+    let listing = command(&tests.path).arg("--list").read()?;
+    let names: Vec<_> = listing
+        .lines()
+        .filter_map(|line| line.strip_suffix(": test"))
+        .collect();
+    for filter in filters {
+        let matches = names.iter().any(|name| name.contains(filter));
+        ensure!(matches, "no test has {filter:?} in its name");
+    }
+    let is_wanted = |name: &str| match filters {
+        [] => !KERNEL_INDEPENDENT
+            .iter()
+            .any(|group| name.starts_with(group)),
+        _ => filters.iter().any(|filter| name.contains(filter)),
+    };
+    // The harness takes one filter, but any number of exceptions.
+    let mut selected = command(&tests.path);
+    selected.current_dir(&tests.dir).arg("--exact");
+    for name in names.into_iter().filter(|name| !is_wanted(name)) {
+        selected.args(["--skip", name]);
+    }
+    Ok(selected)
+}
