@@ -44,10 +44,13 @@ fn libc_names_and_lines_equal_addr2lines() -> Outcome {
             continue;
         }
         compared += 1;
-        // GNU's reader takes the wrong file from some DWARF 5 line tables.
-        if names_and_lines(&ours[index]) != names_and_lines(&gnu[index])
-            || files(&ours[index]) != files(&llvm[index])
-        {
+        // The two differ in which alias they pick where DWARF has no function, and GNU's takes
+        // the wrong file from some DWARF 5 line tables.
+        let same_names = [&gnu, &llvm]
+            .iter()
+            .any(|theirs| names_and_lines(&theirs[index]) == names_and_lines(&ours[index]));
+        let same_files = files(&ours[index]).concat() == files(&llvm[index]).concat();
+        if !same_names || !same_files {
             differences.push(format!(
                 "{address:#x}: {:?}\n  GNU {:?}\n  LLVM {:?}",
                 ours[index], gnu[index], llvm[index]

@@ -40,10 +40,13 @@ fn an_unstripped_copy_names_an_old_recording() -> Outcome {
             .total(),
         0
     );
-    sandbox
+    let report = sandbox
         .profiler("report --stdio --debug-dir wrong")
-        .succeeds()
-        .says(&["build id does not match"]);
+        .succeeds();
+    assert!(
+        report.stdout.contains("build id does not match"),
+        "{report:#?}"
+    );
 
     let after = stacks_with(&sandbox, "--debug-dir kept");
     after.assert_through(INLINED, 80.0);

@@ -57,6 +57,8 @@ impl Whole {
             (0, Some(_)) => return Ok(Vec::new()),
             // A symbol without a size, which blazesym stretches up to the next.
             (1.., None) => "",
+            // From the symbol table too, where we choose better among aliases and versions.
+            _ if symbol.code_info.is_none() || symbol.name.contains('@') => "",
             _ => symbol.name,
         };
         let inlined = symbol.inlined.iter().rev();
