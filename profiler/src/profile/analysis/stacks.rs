@@ -50,6 +50,8 @@ pub struct Trace {
 #[derive(Debug, Default)]
 pub struct Stacks {
     pub total: Total,
+    /// Of every value here, in pprof's spelling.
+    pub unit: String,
     pub traces: Vec<Trace>,
     pub(super) symbols: Vec<Symbol>,
     pub(super) sites: Vec<Site>,
@@ -77,6 +79,7 @@ impl Stacks {
         }
         Self {
             total: Total::over(profile, event, samples),
+            unit: profile.events[event].unit.clone(),
             traces,
             ..builder.built
         }

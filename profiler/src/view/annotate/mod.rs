@@ -4,6 +4,7 @@ mod files;
 mod instructions;
 mod listing;
 mod source;
+mod x86_64;
 
 use std::path::PathBuf;
 
@@ -11,13 +12,14 @@ pub use files::SourceFiles;
 use instructions::Binaries;
 pub use listing::{Kind, Listing, Row};
 
-use super::text::words::{counted, margin};
+use super::text::words::figures;
 use crate::{
+    error,
     profile::{
         Profile,
         analysis::{Stacks, SymbolId, butterfly::Butterfly},
     },
-    symbols::Sources,
+    symbols::{Sources, shielded},
     terminal::printable,
 };
 
@@ -81,7 +83,15 @@ impl Annotator {
         match detail {
             Detail::Source => source::list(subject, &mut self.files, &mut listing),
             Detail::Instructions => {
-                instructions::list(subject, &mut self.binaries, &mut self.files, &mut listing);
+                let listed = shielded(|| {
+                    instructions::list(subject, &mut self.binaries, &mut self.files, &mut listing);
+                    Ok(())
+                });
+                if let Err(error) = listed {
+                    listing.rows.clear();
+                    self.binaries.forget();
+                    listing.warn(format!("cannot read the binary: {}", error::causes(&error)));
+                }
             }
         }
         listing
@@ -89,24 +99,10 @@ impl Annotator {
 }
 
 fn title(stacks: &Stacks, id: SymbolId) -> String {
-    let (symbol, total) = (stacks.symbol(id), &stacks.total);
+    let symbol = stacks.symbol(id);
     let Butterfly { own, children, .. } = Butterfly::new(stacks, id);
-    let share = |weight| {
-        let text = format!(
-            "{:.2}% {}",
-            total.percent(weight),
-            margin(total.margin(weight))
-        );
-        text.trim_end().to_owned()
-    };
+    let figures = figures(&stacks.total, children, own, &stacks.unit);
     let place = if symbol.object.is_empty() { "" } else { " in " };
-    let title = format!(
-        "{}{place}{}: children {}, self {} ({})",
-        symbol.name,
-        symbol.object,
-        share(children),
-        share(own),
-        counted(own.count, "sample")
-    );
+    let title = format!("{}{place}{}: {figures}", symbol.name, symbol.object);
     printable(&title).into_owned()
 }

@@ -31,7 +31,7 @@ pub fn draw(app: &mut App, frame: &mut Frame<'_>) {
 }
 
 fn draw_view(app: &mut App, area: Rect, buffer: &mut Buffer) {
-    let Some(event) = app.event.filter(|_| !app.stacks.traces.is_empty()) else {
+    if app.stacks.traces.is_empty() {
         let text = if app.live.is_some() {
             "Waiting for samples…"
         } else {
@@ -39,13 +39,10 @@ fn draw_view(app: &mut App, area: Rect, buffer: &mut Buffer) {
         };
         let middle = area.centered_vertically(Constraint::Length(1));
         return Line::from(text).centered().dim().render(middle, buffer);
-    };
-    let unit = &app.profile.events[event].unit;
+    }
     match app.tab {
-        Tab::Functions => app.functions.draw(&app.stacks, unit, area, buffer),
-        Tab::Flames => app
-            .flames
-            .draw(&app.stacks, unit, &app.search, area, buffer),
+        Tab::Functions => app.functions.draw(&app.stacks, area, buffer),
+        Tab::Flames => app.flames.draw(&app.stacks, &app.search, area, buffer),
     }
 }
 

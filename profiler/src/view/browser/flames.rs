@@ -12,7 +12,7 @@ use crate::{
     terminal::printable,
     view::{
         svg::palette::Family,
-        text::words::{amount, counted, margin},
+        text::words::{counted, figures},
     },
 };
 
@@ -94,7 +94,7 @@ impl Flames {
         !self.zoom.is_empty()
     }
 
-    pub fn press(&mut self, key: KeyCode, stacks: &Stacks) {
+    pub fn press(&mut self, key: KeyCode, stacks: &Stacks, search: &Search) {
         let Some(index) = self.index() else { return };
         let block = self.blocks[index];
         let level = (0..self.blocks.len()).filter(|&n| self.blocks[n].depth == block.depth);
@@ -115,6 +115,10 @@ impl Flames {
             KeyCode::PageUp => upward.take(PAGE).last(),
             KeyCode::PageDown => downward.take(PAGE).last(),
             KeyCode::Home => upward.last(),
+            KeyCode::Char('n') => {
+                let mut others = (index + 1..self.blocks.len()).chain(0..index);
+                others.find(|&n| search.finds(stacks.symbol(self.blocks[n].symbol)))
+            }
             KeyCode::Enter => {
                 let mut chain: Vec<_> = upward.map(|n| self.paths[n]).collect();
                 chain.reverse();
@@ -132,14 +136,7 @@ impl Flames {
         self.selected_path = self.paths[next.unwrap_or(index)];
     }
 
-    pub fn draw(
-        &mut self,
-        stacks: &Stacks,
-        unit: &str,
-        search: &Search,
-        area: Rect,
-        buffer: &mut Buffer,
-    ) {
+    pub fn draw(&mut self, stacks: &Stacks, search: &Search, area: Rect, buffer: &mut Buffer) {
         if self.width != area.width {
             self.lay_out(stacks, area.width);
         }
@@ -159,17 +156,17 @@ impl Flames {
                 cell(block.start),
                 cell(block.start + block.weight.value as f64),
             );
-            let background = match search.is_active() {
-                true if search.finds(symbol) => 213,
-                true => 250,
-                false => colour(symbol),
+            let (ink, paper) = match search.is_active() {
+                true if search.finds(symbol) => (16, 213),
+                true => (252, 240),
+                false => (16, colour(symbol)),
             };
             let style = if index == selected {
                 Style::new().reversed().bold()
             } else {
                 Style::new()
-                    .fg(Color::Indexed(16))
-                    .bg(Color::Indexed(background))
+                    .fg(Color::Indexed(ink))
+                    .bg(Color::Indexed(paper))
             };
             let width = right.saturating_sub(left);
             let name = if width > 2 { &symbol.name } else { "" };
@@ -187,28 +184,21 @@ impl Flames {
             let more = format!(" {} below ", counted(more as u64, "more level"));
             frame = frame.title(Line::from(more).right_aligned());
         }
-        describe(stacks, unit, &self.blocks[selected]).render(frame.inner(details), buffer);
+        describe(stacks, &self.blocks[selected]).render(frame.inner(details), buffer);
         frame.render(details, buffer);
     }
 }
 
-fn describe(stacks: &Stacks, unit: &str, block: &Block) -> Text<'static> {
+fn describe(stacks: &Stacks, block: &Block) -> Text<'static> {
     let (symbol, total) = (stacks.symbol(block.symbol), &stacks.total);
     let name = Line::from_iter([
         format!(" {}", printable(&symbol.name)).bold(),
         format!("  {}", printable(&symbol.object)).dim(),
     ]);
-    let figures = Line::from_iter([
-        format!(" {:.2}% ", total.percent(block.weight)).into(),
-        margin(total.margin(block.weight)).dim(),
-        format!(
-            "   self {:.2}%   {}   {}",
-            total.percent(block.own),
-            amount(block.weight.value, unit),
-            counted(block.weight.count, "sample")
-        )
-        .into(),
-    ]);
+    let figures = Line::from(format!(
+        " {}",
+        figures(total, block.weight, block.own, &stacks.unit)
+    ));
     Text::from_iter([name, figures])
 }
 

@@ -45,6 +45,8 @@ pub struct Functions {
     rows: Vec<Row>,
     unfolded: FxHashSet<u64>,
     items: Vec<Item>,
+    /// The value that fills a bar.
+    longest_bar: f64,
     scroll: Scroll,
     neighbours: Option<(SymbolId, Butterfly)>,
 }
@@ -57,6 +59,7 @@ impl Functions {
             rows: Vec::new(),
             unfolded: FxHashSet::default(),
             items: Vec::new(),
+            longest_bar: 1.0,
             scroll: Scroll::default(),
             neighbours: None,
         }
@@ -109,7 +112,17 @@ impl Functions {
             }
         }
         self.scroll.selected = (items.iter().position(|i| Some(i.path) == selected)).unwrap_or(0);
+        let sizes = items
+            .iter()
+            .map(|item| self.measure(item).value.unsigned_abs());
+        self.longest_bar = sizes.fold(1, u64::max) as f64;
         self.items = items;
+    }
+
+    /// The weight that an item's margin, amount and bar are of.
+    fn measure(&self, item: &Item) -> Weight {
+        let by_own = item.depth == 0 && self.sort != Sort::Children;
+        item.own.filter(|_| by_own).unwrap_or(item.children)
     }
 
     fn list_tree(&self, stacks: &Stacks, root: SymbolId, path: u64, items: &mut Vec<Item>) {
@@ -196,7 +209,7 @@ impl Functions {
             .unwrap_or(0);
     }
 
-    pub fn draw(&mut self, stacks: &Stacks, unit: &str, area: Rect, buffer: &mut Buffer) {
+    pub fn draw(&mut self, stacks: &Stacks, area: Rect, buffer: &mut Buffer) {
         let pane = if area.height >= 20 {
             (area.height / 4).clamp(6, 12)
         } else {
@@ -217,7 +230,7 @@ impl Functions {
             .get(self.scroll.selected)
             .map_or(0, |item| item.depth);
         let slide = depth.saturating_sub(widths.name / 4);
-        let lines = window.map(|n| (n, self.line(&self.items[n], stacks, unit, &widths, slide)));
+        let lines = window.map(|n| (n, self.line(&self.items[n], stacks, &widths, slide)));
         look::draw_rows(lines, self.scroll.selected, list, buffer);
         if let Some(symbol) = self.selected().filter(|_| !pane.is_empty()) {
             let known = self.neighbours.take().filter(|(known, _)| *known == symbol);
@@ -246,17 +259,9 @@ impl Functions {
         Line::from(text).bold()
     }
 
-    fn line(
-        &self,
-        item: &Item,
-        stacks: &Stacks,
-        unit: &str,
-        widths: &Widths,
-        slide: usize,
-    ) -> Line<'static> {
+    fn line(&self, item: &Item, stacks: &Stacks, widths: &Widths, slide: usize) -> Line<'static> {
         let (total, symbol) = (&stacks.total, stacks.symbol(item.symbol));
-        let by_own = item.depth == 0 && self.sort != Sort::Children;
-        let weight = item.own.filter(|_| by_own).unwrap_or(item.children);
+        let weight = self.measure(item);
         let fold = match (item.unfolds, self.unfolded.contains(&item.path)) {
             (false, _) => "  ",
             (_, false) => "▸ ",
@@ -275,8 +280,14 @@ impl Functions {
             item.own
                 .map_or(" ".repeat(8).into(), |own| look::share(total.percent(own))),
             format!("{:>1$.1$}", margin(total.margin(weight)), widths.margin).dim(),
-            format!("{:>1$.1$} ", amount(weight.value, unit), widths.amount).into(),
-            look::bar(total.percent(weight), widths.bar),
+            match widths.amount {
+                0 => " ".into(),
+                width => format!("{:>width$} ", amount(weight.value, &stacks.unit)).into(),
+            },
+            look::bar(
+                weight.value.unsigned_abs() as f64 / self.longest_bar,
+                widths.bar,
+            ),
             format!(" {indent}").dim(),
             look::name(symbol, room),
             recursion.yellow(),
@@ -298,7 +309,7 @@ impl Widths {
     fn fitting(width: u16, sampled: bool) -> Self {
         let from = |least, cells| if width >= least { cells } else { 0 };
         let margin = if sampled { from(60, 7) } else { 0 };
-        let (amount, bar, object) = (from(100, 16), from(110, 10), from(72, 18));
+        let (amount, bar, object) = (from(100, 12), from(120, 8), from(72, 18));
         let others = 20 + margin + amount + bar + object;
         Self {
             margin,

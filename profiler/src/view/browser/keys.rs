@@ -29,6 +29,7 @@ const HELP: &[(&str, &str)] = &[
     ("Enter", "annotate"),
     ("", "Flame graph"),
     ("Enter  a", "zoom in; annotate"),
+    ("n", "go to the next match of the search"),
     ("", "Annotation"),
     ("a", "switch between source and instructions"),
     ("n  N", "go to the next colder or hotter line"),
@@ -142,7 +143,7 @@ fn press_on_view(app: &mut App, key: KeyCode) {
         }
         (KeyCode::Char('a'), ..) | (KeyCode::Enter, Tab::Functions, ..) => app.annotate_selected(),
         (_, Tab::Functions, ..) => app.functions.press(key, &app.stacks, &app.search),
-        (_, Tab::Flames, ..) => app.flames.press(key, &app.stacks),
+        (_, Tab::Flames, ..) => app.flames.press(key, &app.stacks, &app.search),
     }
 }
 

@@ -39,9 +39,9 @@ pub fn share(percent: f64) -> Span<'static> {
     }
 }
 
-/// A bar of `width` cells that is full at 100%.
-pub fn bar(percent: f64, width: usize) -> Span<'static> {
-    let eighths = (percent.abs().min(100.0) / 100.0 * (8 * width) as f64).round() as usize;
+/// A bar of `width` cells that is full when `part` is 1.
+pub fn bar(part: f64, width: usize) -> Span<'static> {
+    let eighths = (part * (8 * width) as f64).round() as usize;
     let tip = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
     format!("{:width$}", "█".repeat(eighths / 8) + tip).fg(ACCENT)
 }
@@ -77,6 +77,15 @@ pub fn draw_rows<'a>(
         line.render(row, buffer);
         if number == selected {
             buffer.set_style(row, Style::reset().reversed());
+            // Reversed, a bar would show as its own negative.
+            for position in row.positions() {
+                if buffer[position]
+                    .symbol()
+                    .starts_with(|c| ('█'..='▏').contains(&c))
+                {
+                    buffer[position].set_char(' ');
+                }
+            }
         }
     }
 }

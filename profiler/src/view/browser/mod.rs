@@ -71,21 +71,18 @@ fn run(app: &mut App, slices: Option<&Receiver<Profile>>) -> anyhow::Result<()> 
             }
             screen.0.draw(|frame| chrome::draw(app, frame))?;
         }
-        // Keys that came faster than we draw are all obeyed before the next drawing.
-        while event::poll(Duration::ZERO)? {
-            let Event::Key(key) = event::read()? else {
-                continue;
-            };
-            match keys::press(app, key) {
-                Next::Draw => {}
-                Next::Repaint => screen.0.clear()?,
-                Next::Suspend => {
-                    drop(screen);
-                    raise(Signal::SIGTSTP)?;
-                    screen = Screen::take()?;
-                }
-                Next::Quit => return Ok(()),
+        let Event::Key(key) = event::read()? else {
+            continue;
+        };
+        match keys::press(app, key) {
+            Next::Draw => {}
+            Next::Repaint => screen.0.clear()?,
+            Next::Suspend => {
+                drop(screen);
+                raise(Signal::SIGTSTP)?;
+                screen = Screen::take()?;
             }
+            Next::Quit => return Ok(()),
         }
     }
 }

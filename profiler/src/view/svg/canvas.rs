@@ -13,7 +13,7 @@ use crate::{
     terminal::{grouped, printable},
     view::{
         svg::palette::Colour,
-        text::words::{amount, counted, margin, shortened},
+        text::words::{figures, shortened},
     },
 };
 
@@ -67,7 +67,6 @@ impl Canvas {
     pub fn flames(
         &mut self,
         stacks: &Stacks,
-        unit: &str,
         blocks: &[Block],
         paint: impl Fn(usize) -> (Colour, String),
     ) {
@@ -90,7 +89,7 @@ impl Canvas {
             );
             let y = self.height - (block.depth + 1) as f64 * ROW;
             let (colour, more) = paint(index);
-            let tooltip = tooltip(stacks, unit, block) + &more;
+            let tooltip = tooltip(stacks, block) + &more;
             let tooltip: Vec<_> = tooltip
                 .lines()
                 .map(|line| Escaped(line).to_string())
@@ -140,26 +139,13 @@ impl Canvas {
     }
 }
 
-fn tooltip(stacks: &Stacks, unit: &str, block: &Block) -> String {
+fn tooltip(stacks: &Stacks, block: &Block) -> String {
     let (symbol, total) = (stacks.symbol(block.symbol), &stacks.total);
     let mut lines = vec![printable(&symbol.name).into_owned()];
     if !symbol.object.is_empty() {
         lines.push(format!("in {}", printable(&symbol.object)));
     }
-    let share = format!(
-        "{:.2}% {}",
-        total.percent(block.weight),
-        margin(total.margin(block.weight))
-    );
-    let mut figures = vec![
-        share.trim_end().to_owned(),
-        counted(block.weight.count, "sample"),
-    ];
-    if u64::try_from(block.weight.value) != Ok(block.weight.count) {
-        figures.push(amount(block.weight.value, unit));
-    }
-    figures.push(format!("self {:.2}%", total.percent(block.own)));
-    lines.push(figures.join(", "));
+    lines.push(figures(total, block.weight, block.own, &stacks.unit));
     lines.join("\n")
 }
 

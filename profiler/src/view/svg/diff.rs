@@ -17,9 +17,12 @@ use crate::{
     view::{svg::palette::Colour, text::facts},
 };
 
-const UNCHANGED: Colour = Colour([226, 224, 222]);
-const GREW: [Colour; 2] = [Colour([252, 205, 200]), Colour([244, 96, 88])];
-const SHRANK: [Colour; 2] = [Colour([200, 220, 252]), Colour([92, 150, 245])];
+const UNCHANGED: Colour = Colour([230, 228, 226]);
+const GREW: Colour = Colour([244, 84, 76]);
+const SHRANK: Colour = Colour([76, 140, 245]);
+/// How deep the tint of a change within noise can get, and where that of a significant one starts.
+const NOISE: f64 = 0.2;
+const SIGNIFICANT: f64 = 0.4;
 
 pub fn write(
     sides: [(&Profile, &Event); 2],
@@ -33,12 +36,13 @@ pub fn write(
     let largest = sizes.fold(f64::MIN_POSITIVE, f64::max);
     let paint = |pair: [Weight; 2]| {
         let points = growth(&totals, pair);
-        let [pale, deep] = if points > 0.0 { GREW } else { SHRANK };
-        let (colour, verdict) = if is_significant(&totals, pair, weights.len()) {
-            (pale.toward(deep, points.abs() / largest), "significant")
+        let size = points.abs() / largest;
+        let (tint, verdict) = if is_significant(&totals, pair, weights.len()) {
+            (SIGNIFICANT + (1.0 - SIGNIFICANT) * size, "significant")
         } else {
-            (UNCHANGED, "within sampling noise")
+            (NOISE * size, "within sampling noise")
         };
+        let colour = UNCHANGED.toward(if points > 0.0 { GREW } else { SHRANK }, tint);
         let [before, after] = [0, 1].map(|side| totals[side].percent(pair[side]));
         (
             colour,
@@ -57,14 +61,14 @@ pub fn write(
         {
             canvas.remark(remark);
         }
-        canvas.flames(stacks[side], &event.unit, &blocks[side], |index| {
+        canvas.flames(stacks[side], &blocks[side], |index| {
             paint(weights[paths[side][index]])
         });
     }
     canvas.legend([
-        (GREW[1], "share grew"),
-        (SHRANK[1], "share shrank"),
-        (UNCHANGED, "within sampling noise"),
+        (GREW, "share grew"),
+        (SHRANK, "share shrank"),
+        (UNCHANGED, "grey or faint: within sampling noise"),
     ]);
     canvas.write(out)
 }

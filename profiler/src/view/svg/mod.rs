@@ -21,7 +21,7 @@ pub fn write(profile: &Profile, event: EventId, out: &mut dyn Write) -> io::Resu
         canvas.remark(remark);
     }
     let blocks = canvas::layout(&stacks);
-    canvas.flames(&stacks, &event.unit, &blocks, |index| {
+    canvas.flames(&stacks, &blocks, |index| {
         let symbol = stacks.symbol(blocks[index].symbol);
         (palette::of_symbol(symbol), String::new())
     });

@@ -5,7 +5,10 @@ use std::borrow::Cow;
 use console::{Style, StyledObject};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::terminal::grouped;
+use crate::{
+    profile::analysis::{Total, Weight},
+    terminal::grouped,
+};
 
 /// A value in pprof's `unit`, such as `1.50 s`, `12.00 MiB` or `1,234`.
 pub fn amount(value: i64, unit: &str) -> String {
@@ -70,6 +73,24 @@ pub fn margin(points: Option<f64>) -> String {
         ..9.995 => format!("±{points:.2}"),
         _ => format!("±{points:.1}"),
     })
+}
+
+/// Such as `50.00% ±1.58, 500 samples, 505 ms, self 10.00%`.
+pub fn figures(total: &Total, children: Weight, own: Weight, unit: &str) -> String {
+    let share = format!(
+        "{:.2}% {}",
+        total.percent(children),
+        margin(total.margin(children))
+    );
+    let mut figures = vec![
+        share.trim_end().to_owned(),
+        counted(children.count, "sample"),
+    ];
+    if u64::try_from(children.value) != Ok(children.count) {
+        figures.push(amount(children.value, unit));
+    }
+    figures.push(format!("self {:.2}%", total.percent(own)));
+    figures.join(", ")
 }
 
 #[cfg(test)]
