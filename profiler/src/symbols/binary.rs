@@ -26,6 +26,7 @@ use crate::{
 };
 
 const VDSO: &str = "[vdso]";
+const LARGEST_FUNCTION: u64 = 1 << 20;
 
 /// Offsets are as in [`crate::profile::Frame`]: in the file, or from `_text` for the kernel.
 pub struct Binary {
@@ -189,6 +190,9 @@ impl Binary {
             return places;
         }
         let mut places = self.described(address);
+        if self.is_discarded(address, &places) {
+            places.clear();
+        }
         let mut outermost = places.pop().unwrap_or_default();
         // DWARF gives a C++ function with internal linkage only its last name, such as `operator()`.
         if !is_mangled(&outermost.function)
@@ -269,6 +273,10 @@ impl Binary {
         functions
     }
 
+    pub(super) fn has_lines(&self) -> bool {
+        self.dwarf.is_some() || self.table.is_some()
+    }
+
     pub(super) fn build_id(&self) -> &str {
         &self.program.build_id
     }
@@ -299,6 +307,21 @@ impl Binary {
             }
             Vec::new()
         })
+    }
+
+    /// A linker that drops a function leaves its DWARF behind, moved to address 0. From there it
+    /// can reach over real code, and only the symbol table tells the two apart.
+    fn is_discarded(&self, address: u64, described: &[Place]) -> bool {
+        let Some(outermost) = described.last().filter(|_| address < LARGEST_FUNCTION) else {
+            return false;
+        };
+        let agrees = |symbol| {
+            demangle(&self.symbols().name(symbol)).contains(&demangle(&outermost.function))
+        };
+        self.described(0)
+            .iter()
+            .any(|place| !place.function.is_empty())
+            && !self.symbol(address).is_some_and(agrees)
     }
 
     fn unwound_extent(&self, address: u64) -> Option<Range<u64>> {
@@ -353,6 +376,7 @@ impl Binary {
             };
             for elf in self.debug.iter().chain([&self.program]) {
                 note("symbol table", elf, table.add(&elf.bytes));
+                elf.release_pages();
             }
             if self.debug.is_none() {
                 let mini = self.program.mini_debug_info();

@@ -75,7 +75,8 @@ fn improve(
     let Some(binary) = find(profile, object, frames, search)? else {
         return Ok(Vec::new());
     };
-    let improved = frames.iter().filter_map(|&id| {
+    let can_gain = |&&id: &&FrameId| binary.has_lines() || !outermost(profile, id).1;
+    let improved = frames.iter().filter(can_gain).filter_map(|&id| {
         let mut places = binary.places(profile.frames[id].offset);
         let (name, named) = outermost(profile, id);
         if named && object.kind == CodeKind::Kernel {

@@ -6,16 +6,17 @@ use object::{Object, ObjectSection};
 
 use super::{
     INLINED, SYMBOLS_ONLY,
-    lookup::{spread_over_text, write_question},
+    lookup::{look_up, spread_over_text, write_question},
     with_app, with_stripped_app,
 };
-use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, compile, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
         unreadable_dwarf_falls_back_to_the_symbol_table,
         a_section_that_claims_to_be_huge_is_refused,
         endless_nesting_is_refused,
+        a_discarded_function_names_nothing,
         links_to_a_fifo_do_not_hang,
         links_do_not_lead_out_of_a_container,
         random_damage_never_fails_a_report,
@@ -88,6 +89,26 @@ fn endless_nesting_is_refused() -> Outcome {
     sandbox.shell("objcopy --add-section .debug_abbrev=abbrev --add-section .debug_info=info app; chmod 777 app");
     record_saying(&sandbox, "-- ./app", &["nests more than 500 deep"]);
     sandbox.folded().assert_through(SYMBOLS_ONLY, 80.0);
+    Ok(())
+}
+
+fn a_discarded_function_names_nothing() -> Outcome {
+    let sandbox = Sandbox::new();
+    sandbox.install(
+        compile(
+            "discarded.c",
+            "gcc -O1 -g -pie -fpie -ffunction-sections -Wl,--gc-sections",
+        )?,
+        "app",
+    );
+    let app = sandbox.path("app");
+    for mode in ["755", "777"] {
+        sandbox.shell(&format!("chmod {mode} app"));
+        let places = look_up(&sandbox, &app, &spread_over_text(&app, 100), "").concat();
+        let count = |function: &str| places.iter().filter(|place| place.0 == function).count();
+        assert!(count("unused") == 0 && count("kept") > 50, "{places:?}");
+        assert!(places.iter().all(|place| place.2 != 6), "{places:?}");
+    }
     Ok(())
 }
 

@@ -32,6 +32,11 @@ impl Whole {
         {
             return Ok(false);
         }
+        // For an address that DWARF leaves out, blazesym builds a second index of all symbols.
+        // In a large program with debug information for one small library, that is most addresses.
+        if elf.size_of(".symtab") > elf.size_of(".debug_info").max(1 << 20) {
+            return Ok(false);
+        }
         // Split DWARF keeps its addresses here and names the `.dwo` files that have the rest.
         let split = elf.has(".debug_addr")
             && memchr::memmem::find(&elf.section(".debug_str")?, b".dwo\0").is_some();
@@ -53,8 +58,6 @@ impl Whole {
             return Ok(Vec::new());
         };
         let name = match (symbol.addr, symbol.size) {
-            // The linker discarded this function, and left its description at address 0.
-            (0, Some(_)) => return Ok(Vec::new()),
             // A symbol without a size, which blazesym stretches up to the next.
             (1.., None) => "",
             // From the symbol table too, where we choose better among aliases and versions.

@@ -93,13 +93,17 @@ impl Elf {
         self.path.parent().unwrap_or(Path::new("/"))
     }
 
-    /// Whether the section is there with its contents: a debug file keeps only the header of some.
+    /// The bytes that a section takes in the file. A debug file keeps only the header of some.
+    pub fn size_of(&self, name: &str) -> u64 {
+        let range = self
+            .parse()
+            .ok()
+            .and_then(|file| file.section_by_name(name)?.file_range());
+        range.map_or(0, |(_, size)| size)
+    }
+
     pub fn has(&self, name: &str) -> bool {
-        let Ok(file) = self.parse() else { return false };
-        let section = file.section_by_name(name);
-        section
-            .and_then(|section| section.file_range())
-            .is_some_and(|(_, size)| size > 0)
+        self.size_of(name) > 0
     }
 
     pub fn has_dwarf(&self) -> bool {

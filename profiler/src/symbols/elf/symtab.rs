@@ -49,11 +49,14 @@ impl SymbolTable {
         file: &ElfFile<H>,
     ) -> object::Result<()> {
         let (endian, sections) = (file.endian(), file.elf_section_table());
+        let mut largest = 0;
         for kind in [SHT_SYMTAB, SHT_DYNSYM] {
             let table = sections.symbols(endian, file.data(), kind)?;
-            if table.is_empty() {
+            // Unless it has been pruned, `.symtab` repeats all of `.dynsym`.
+            if table.len() <= largest {
                 continue;
             }
+            largest = table.len();
             let names = sections
                 .section(table.string_section())?
                 .data(endian, file.data())?;
