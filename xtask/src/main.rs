@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod dist;
 mod ebpf;
 mod lint;
 mod run;
@@ -21,6 +22,7 @@ Usage: cargo xtask CHORE
   lint             Run the formatters' checks and the linters
   ebpf             Rebuild the BPF object after a change to its sources
   vm [FILTER]...   Run end-to-end tests in a VM (--kernel 6.1|6.12, --quick, --vmlinux, --run CMD)
+  dist             Make a tarball and a Debian package, in target/dist
   bench            Measure the profiler beside its peers
   stress           Put the profiler under extreme loads
   fuzz             Fuzz the parsers
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         Some(("lint", [])) => lint::run(),
         Some(("ebpf", [])) => ebpf::run(),
         Some(("vm", args)) => vm::run(args),
+        Some(("dist", [])) => dist::run(),
         Some(("bench", args)) => bench::run(args),
         Some(("stress", args)) => stress::run(args),
         Some(("fuzz", args)) => stress::fuzz(args),

@@ -1,10 +1,33 @@
 //! `profiler list`.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, BufWriter, IsTerminal, Write},
+    process::ExitCode,
+};
+
+use crate::{event::inventory, view};
 
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+pub struct Args {
+    /// A kind (hardware, cache, software, pmu, probe, tracepoint), a glob, or part of a name.
+    /// Tracepoints chosen by name are shown with their fields
+    pattern: Option<String>,
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sections = inventory::list(args.pattern.as_deref())?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        writeln!(out, "{}", view::list::json(&sections))?;
+    } else {
+        // Thousands of tracepoints would push everything else off the screen.
+        let brief = args.pattern.is_none() && io::stdout().is_terminal();
+        view::list::text(&sections, brief, &mut out)?;
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -20,7 +20,7 @@ const HARDWARE: [Row; 10] = [
     (0, "cycles", "cpu-cycles", "Clock cycles, at whatever speed the core ran"),
     (1, "instructions", "", "Instructions completed"),
     (2, "cache-references", "", "Accesses to the cache, usually its last level"),
-    (3, "cache-misses", "", "Those of them that missed, and usually waited for memory"),
+    (3, "cache-misses", "", "Accesses that missed the cache, and usually waited for memory"),
     (4, "branches", "branch-instructions", "Branch instructions completed"),
     (5, "branch-misses", "", "Branches that were predicted wrongly"),
     (6, "bus-cycles", "", "Cycles of the bus clock"),

@@ -1,5 +1,6 @@
 //! Events by name: what `-e` accepts and what this machine has.
 
+pub mod counting;
 mod generic;
 pub mod inventory;
 mod modifiers;
@@ -14,7 +15,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use perf_event::{Builder, SampleFlag, events::Raw};
 
-pub use self::{spec::resolve, support::is_unsupported, tracepoint::Tracepoint};
+pub use self::{spec::resolve, support::{is_unsupported, why_unsupported}, tracepoint::Tracepoint};
 
 /// The values of `perf_event_attr.type` that are the same on every machine.
 mod kind {
@@ -156,6 +157,24 @@ impl Event {
     /// The usual name of the generic event that this is, however it was spelled.
     pub fn generic_name(&self) -> Option<&'static str> {
         generic::name_of(self.counter()?)
+    }
+
+    /// The same with `:u`, if it is a counter whose levels the user left open.
+    fn in_user_code(&self) -> Option<Self> {
+        let is_open = self.user && self.kernel && self.counter().is_some();
+        let colon = if self.name.ends_with('/') || !self.modifiers.is_empty() { "" } else { ":" };
+        is_open.then(|| Self {
+            name: format!("{}{colon}u", self.name),
+            kernel: false,
+            modifiers: self.modifiers.with_user(),
+            ..self.clone()
+        })
+    }
+
+    /// The generic event `name` among `others`, counted at the same levels on the same CPUs.
+    pub fn partner(&self, name: &str, others: &[Self]) -> Option<usize> {
+        let place = |event: &Self| (event.user, event.kernel, event.counter().map(|c| c.cpus.clone()));
+        (others.iter()).position(|other| other.generic_name() == Some(name) && place(other) == place(self))
     }
 
     /// A disabled event with what to count set. The caller chooses whom, where and how often.

@@ -17,6 +17,14 @@ impl Modifiers {
         (known && modifiers.precision() <= MOST_PRECISE).then_some(modifiers)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn with_user(&self) -> Self {
+        Self(format!("{}u", self.0))
+    }
+
     /// Whether the privilege level with this letter counts. Naming none means all.
     pub fn counts(&self, level: char) -> bool {
         self.0.contains(level) || !self.0.contains(['u', 'k', 'h'])

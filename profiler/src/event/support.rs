@@ -7,6 +7,9 @@ use anyhow::{Context, Result};
 use super::{Counter, Event, Source, kind, pmu, probe, resolve};
 use crate::error::failure;
 
+const BREAKPOINT_RULES: &str = "a breakpoint's address must be a multiple of its length, and x86 \
+                                watches w, rw or x but not r alone";
+
 /// Whether `perf_event_open` said that there is no such event, rather than that we may not have it.
 pub fn is_unsupported(error: &io::Error) -> bool {
     use libc::{EINVAL, ENODEV, ENOENT, ENXIO, EOPNOTSUPP};
@@ -28,6 +31,15 @@ pub fn why_no_pmu() -> &'static str {
         "this is a virtual machine whose host gives it no hardware counters (no PMU)"
     } else {
         "the kernel has no driver for this processor's hardware counters (no PMU)"
+    }
+}
+
+/// Why `event` could not be counted, if there is more to say than that.
+pub fn why_unsupported(event: &Event) -> Option<&'static str> {
+    match event.counter()? {
+        counter if counter.is_processor() && !has_processor_pmu() => Some(why_no_pmu()),
+        counter if counter.kind == kind::BREAKPOINT => Some(BREAKPOINT_RULES),
+        _ => None,
     }
 }
 
@@ -85,7 +97,7 @@ fn explain(event: &Event, counter: &Counter) -> Result<(&'static str, &'static s
     } else if counter.kind == kind::BREAKPOINT {
         (
             "the processor cannot watch that",
-            "the address must be a multiple of the length, and x86 watches w, rw or x but not r alone",
+            BREAKPOINT_RULES,
         )
     } else if event.builder()?.attrs().precise_ip() > 0 {
         (

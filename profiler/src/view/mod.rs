@@ -2,6 +2,7 @@
 
 pub mod annotate;
 pub mod browser;
+pub mod list;
 pub mod page;
 pub mod stat;
 pub mod svg;

@@ -73,6 +73,8 @@ pub const VM: &[Tool] = &[
     Debian("qemu-system-x86_64", "qemu-system-x86"),
 ];
 
+pub const DIST: &[Tool] = &[Debian("dpkg-shlibdeps", "dpkg-dev")];
+
 /// Lists whatever is missing, asks if someone is there to answer, and installs it.
 pub fn require(groups: &[&[Tool]]) -> Result<()> {
     let mut missing = groups.concat();

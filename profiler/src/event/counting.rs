@@ -1,0 +1,259 @@
+//! Counting events without sampling them.
+
+use std::{fs, io, time::Duration};
+
+use anyhow::{Context, Result};
+use perf_event::Builder;
+
+use super::{Event, Source, probe, support};
+use crate::{
+    error::{failure, hinted},
+    terminal::note,
+};
+
+/// Whose events count.
+pub enum Scope {
+    /// A process that is waiting to exec, from that exec on, with its descendants.
+    Launched(u32),
+    Threads {
+        tids: Vec<u32>,
+        with_descendants: bool,
+    },
+    /// Everything on these CPUs, or everything in one cgroup.
+    Cpus {
+        cpus: Vec<u32>,
+        cgroup: Option<fs::File>,
+    },
+}
+
+/// One event's count over a span of time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Count {
+    Unsupported,
+    /// It waited for a hardware counter all the time.
+    NotCounted,
+    Counted {
+        /// Scaled up if the event had a counter for only part of the time.
+        value: u64,
+        running_ns: u64,
+        enabled_ns: u64,
+    },
+}
+
+/// What a counter had reached: its count, and the time that it ran and was meant to run.
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    count: u64,
+    running_ns: u64,
+    enabled_ns: u64,
+}
+
+/// Open counters. For each event: one per thread or CPU, with its last reading.
+pub struct Counters(Vec<Option<Vec<(perf_event::Counter, Reading)>>>);
+
+impl Counters {
+    /// Where we may not watch the kernel, `events` are narrowed to user code, as perf does.
+    pub fn open(events: &mut [Event], scope: &Scope) -> Result<Self> {
+        let open = |event: &mut Event| {
+            let mut opened = open_everywhere(event, scope)?;
+            let is_denied = |error: &io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+            if opened.as_ref().is_err_and(is_denied)
+                && let Some(narrowed) = event.in_user_code()
+                && let Ok(counters) = open_everywhere(&narrowed, scope)?
+            {
+                (*event, opened) = (narrowed, Ok(counters));
+            }
+            match opened {
+                Ok(counters) => Ok(Some(counters.into_iter().map(|c| (c, Reading::default())).collect())),
+                Err(error) if support::is_unsupported(&error) => Ok(None),
+                Err(error) => Err(explain(event, error)),
+            }
+        };
+        events.iter_mut().map(open).collect::<Result<_>>().map(Self)
+    }
+
+    /// Starts counting. A launched process's exec does that instead.
+    pub fn enable(&mut self) -> Result<()> {
+        let mut counters = self.0.iter_mut().flatten().flatten();
+        (counters.try_for_each(|(counter, _)| counter.enable())).context("cannot start a counter")
+    }
+
+    /// Each event's count since the last call.
+    pub fn take(&mut self) -> Result<Vec<Count>> {
+        let mut counts = Vec::new();
+        for counters in &mut self.0 {
+            let Some(counters) = counters else {
+                counts.push(Count::Unsupported);
+                continue;
+            };
+            let gains = counters.iter_mut().map(|(counter, last)| gain(counter, last));
+            let gains = gains.collect::<io::Result<Vec<_>>>();
+            counts.push(total(&gains.context("cannot read a counter")?));
+        }
+        Ok(counts)
+    }
+}
+
+/// Says where counts of `events` will fall short of what `scope` covers.
+pub fn note_limits(events: &[Event], scope: &Scope) {
+    let follows_descendants = match scope {
+        Scope::Launched(_) => true,
+        Scope::Threads { with_descendants, .. } => *with_descendants,
+        Scope::Cpus { .. } => false,
+    };
+    for event in events.iter().filter(|event| follows_descendants && !can_inherit(event)) {
+        note(format!(
+            "{} is not counted in threads and processes that start later; `profiler record -e` \
+             and `profiler stat -a` follow them",
+            event.name
+        ));
+    }
+}
+
+/// To copy a probe into a new task, the kernel reads its name again from the memory of the task
+/// that forks. The name is not there, so the fork would fail.
+fn can_inherit(event: &Event) -> bool {
+    !matches!(event.source, Source::Uprobe { .. } | Source::KernelFunction(_))
+}
+
+/// The inner error is the kernel's refusal.
+fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_event::Counter>>> {
+    if let Source::KernelFunction(name) = &event.source {
+        probe::check_kernel_function(name)?;
+    }
+    let mut builder = event.builder()?;
+    log::debug!("{}: {}", event.name, encoding(&builder));
+    Ok(match scope {
+        Scope::Cpus { cpus, cgroup } => {
+            match cgroup {
+                Some(cgroup) => builder.observe_cgroup(cgroup),
+                None => builder.any_pid(),
+            };
+            let cpus = cpus.iter().filter(|&&cpu| event.exists_on(cpu));
+            cpus.map(|&cpu| builder.one_cpu(cpu as usize).build()).collect()
+        }
+        _ if event.is_machine_wide() => {
+            return Err(failure(
+                format!("{} belongs to the machine, not to a process", event.name),
+                "add -a",
+            ));
+        }
+        Scope::Launched(pid) => {
+            builder.inherit(can_inherit(event)).enable_on_exec(true);
+            builder.observe_pid(*pid as i32).build().map(|counter| vec![counter])
+        }
+        Scope::Threads { tids, with_descendants } => {
+            builder.inherit(*with_descendants && can_inherit(event));
+            let has_ended = |error: &io::Error| error.raw_os_error() == Some(libc::ESRCH);
+            let counters = tids.iter().map(|&tid| builder.observe_pid(tid as i32).build());
+            counters.filter(|counter| !counter.as_ref().is_err_and(has_ended)).collect()
+        }
+    })
+}
+
+/// With the field names that `perf stat -vv` uses.
+fn encoding(builder: &Builder) -> String {
+    let attributes = builder.attrs();
+    let fields = [
+        ("type", attributes.type_.into()),
+        ("config", attributes.config),
+        ("config1", attributes.config1),
+        ("config2", attributes.config2),
+        ("bp_type", attributes.bp_type.into()),
+        ("exclude_user", attributes.exclude_user()),
+        ("exclude_kernel", attributes.exclude_kernel()),
+        ("exclude_hv", attributes.exclude_hv()),
+        ("exclude_idle", attributes.exclude_idle()),
+        ("exclude_host", attributes.exclude_host()),
+        ("pinned", attributes.pinned()),
+        ("precise_ip", attributes.precise_ip()),
+    ];
+    let set = fields.iter().filter(|(_, value)| *value != 0);
+    let words: Vec<_> = set.map(|(name, value)| format!(" {name}={value:#x}")).collect();
+    format!("perf_event_attr{}", words.concat())
+}
+
+fn explain(event: &Event, error: io::Error) -> anyhow::Error {
+    let hint = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => {
+            let level = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid");
+            format!(
+                "run as root; kernel.perf_event_paranoid is {}, and at 2 or less you may count your \
+                 own programs",
+                level.as_deref().map_or("unknown", str::trim)
+            )
+        }
+        Some(libc::EMFILE) => {
+            "each event takes a descriptor per thread or CPU: name fewer, or raise `ulimit -Hn`".into()
+        }
+        Some(libc::ENOSPC) => "x86 has four breakpoints, shared with debuggers".into(),
+        _ => "`profiler doctor` checks what this machine allows".into(),
+    };
+    hinted(anyhow::Error::new(error).context(format!("cannot count {}", event.name)), hint)
+}
+
+fn gain(counter: &mut perf_event::Counter, last: &mut Reading) -> io::Result<Reading> {
+    let nanoseconds = |time: Option<Duration>| time.unwrap_or_default().as_nanos() as u64;
+    let now = match counter.read_full() {
+        Ok(data) => Reading {
+            count: data.count(),
+            running_ns: nanoseconds(data.time_running()),
+            enabled_ns: nanoseconds(data.time_enabled()),
+        },
+        // A pinned event that could not have a counter reads as empty.
+        Err(error) if error.raw_os_error().is_none() => Reading {
+            enabled_ns: last.enabled_ns + 1,
+            ..*last
+        },
+        Err(error) => return Err(error),
+    };
+    let last = std::mem::replace(last, now);
+    Ok(Reading {
+        count: now.count.saturating_sub(last.count),
+        running_ns: now.running_ns.saturating_sub(last.running_ns),
+        enabled_ns: now.enabled_ns.saturating_sub(last.enabled_ns),
+    })
+}
+
+/// Each counter is scaled by its own share of the time, as CPUs are not equally contended.
+fn total(gains: &[Reading]) -> Count {
+    let running_ns = gains.iter().map(|gain| gain.running_ns).sum();
+    let enabled_ns = gains.iter().map(|gain| gain.enabled_ns).sum();
+    if running_ns == 0 && enabled_ns > 0 {
+        return Count::NotCounted;
+    }
+    let scaled = |gain: &Reading| {
+        let product = u128::from(gain.count) * u128::from(gain.enabled_ns);
+        let scaled = product.checked_div(gain.running_ns.into());
+        scaled.map_or(gain.count, |scaled| scaled as u64)
+    };
+    Count::Counted {
+        value: gains.iter().map(scaled).fold(0, u64::saturating_add),
+        running_ns,
+        enabled_ns,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn total_of(gains: &[(u64, u64, u64)]) -> Count {
+        let reading = |&(count, running_ns, enabled_ns)| Reading { count, running_ns, enabled_ns };
+        total(&gains.iter().map(reading).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn each_counter_is_scaled_by_its_own_share() {
+        assert_eq!(
+            total_of(&[(100, 25, 100), (7, 100, 100)]),
+            Count::Counted { value: 407, running_ns: 125, enabled_ns: 200 }
+        );
+    }
+
+    #[test]
+    fn a_sleeping_task_counts_zero_but_a_starved_event_is_unknown() {
+        assert!(matches!(total_of(&[(0, 0, 0)]), Count::Counted { value: 0, .. }));
+        assert_eq!(total_of(&[(0, 0, 100)]), Count::NotCounted);
+    }
+}
