@@ -70,6 +70,12 @@ pub fn causes(error: &anyhow::Error) -> String {
         .join(": ")
 }
 
+pub fn hints(error: &anyhow::Error) -> impl Iterator<Item = &str> {
+    error
+        .chain()
+        .filter_map(|link| Some(link.downcast_ref::<Remedy>()?.text.as_str()))
+}
+
 /// The operating system's error beneath `error`, if there is one.
 pub fn io_cause(error: &anyhow::Error) -> Option<&io::Error> {
     error.chain().find_map(|link| link.downcast_ref())
@@ -81,11 +87,8 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     crate::terminal::say(style("error:").red().bold(), &printable(&causes(error)));
-    for remedy in error
-        .chain()
-        .filter_map(|link| link.downcast_ref::<Remedy>())
-    {
-        crate::terminal::say(style("hint:").cyan().bold(), &printable(&remedy.text));
+    for hint in hints(error) {
+        crate::terminal::say(style("hint:").cyan().bold(), &printable(hint));
     }
     ExitCode::from(if error.chain().any(|link| link.is::<Usage>()) {
         2

@@ -12,6 +12,7 @@ mod profile;
 mod recorder;
 mod runtime;
 mod serve;
+mod shield;
 mod store;
 mod symbols;
 mod terminal;

@@ -1,10 +1,194 @@
 //! `profiler doctor`.
 
-use std::process::ExitCode;
+use std::{
+    fs,
+    io::{self, Write},
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::Result;
+use console::style;
+
+use crate::{
+    capture::{
+        self, Btf, Options, Scope, Target,
+        privileges::{self, CAPABILITIES},
+        probes::{self, Pace},
+    },
+    error, event,
+    process::Cgroups,
+    terminal::printable,
+};
 
 #[derive(clap::Args, Debug)]
+#[command(after_help = "Exits with 1 if `record` cannot work.")]
 pub struct Args {}
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+struct Check {
+    subject: &'static str,
+    /// What it is needed for, or what is wrong and what to try.
+    finding: Result<String>,
+    is_essential: bool,
+}
+
+pub fn run(_args: Args) -> Result<ExitCode> {
+    let check = |subject, is_essential, finding| Check {
+        subject,
+        finding,
+        is_essential,
+    };
+    let mut checks = vec![check("kernel", true, kernel())];
+    for wanted in &CAPABILITIES {
+        let purpose = format!("to {}", wanted.purpose);
+        let missing = || {
+            error::failure(
+                format!("needed {purpose}"),
+                format!("use sudo, or: {}", privileges::setcap_command()),
+            )
+        };
+        checks.push(check(
+            wanted.name,
+            wanted.is_essential,
+            wanted
+                .is_held()
+                .then(|| purpose.clone())
+                .ok_or_else(missing),
+        ));
+    }
+    let can_capture = checks
+        .iter()
+        .all(|check| check.finding.is_ok() || !check.is_essential);
+    if can_capture {
+        checks.push(check(
+            "sampling",
+            true,
+            try_event("cpu-clock", "timers, and stacks unwound in the kernel"),
+        ));
+        checks.push(check(
+            "hardware counters",
+            false,
+            try_event("instructions", "cycles, cache-misses and the like"),
+        ));
+        checks.push(check(
+            "tracepoints",
+            false,
+            try_event("signal:signal_deliver", "for -e and `trace`"),
+        ));
+        checks.push(check(
+            "uprobes",
+            false,
+            try_event("uprobe:libc:getpriority", "for `calls` and --alloc"),
+        ));
+        checks.push(check(
+            "kernel functions",
+            false,
+            try_event("kprobe:vfs_getxattr", "for -e kprobe:FUNCTION"),
+        ));
+    }
+    checks.push(check("kernel symbols", false, kernel_symbols()));
+    checks.push(check("cgroups", false, cgroups()));
+    print(&checks, &mut io::stdout().lock())?;
+    let works = checks
+        .iter()
+        .all(|check| check.finding.is_ok() || !check.is_essential);
+    Ok(if works {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+fn print(checks: &[Check], out: &mut dyn Write) -> io::Result<()> {
+    let mut remedies = indexmap::IndexSet::new();
+    for Check {
+        subject,
+        finding,
+        is_essential,
+    } in checks
+    {
+        let (verdict, text) = match finding {
+            Ok(text) => (style("ok").green(), text.clone()),
+            Err(error) => {
+                remedies.extend(error::hints(error));
+                (
+                    if *is_essential {
+                        style("MISSING").red().bold()
+                    } else {
+                        style("missing").yellow()
+                    },
+                    error::causes(error),
+                )
+            }
+        };
+        writeln!(out, "{verdict:<8} {subject:<23} {}", printable(&text))?;
+    }
+    if !remedies.is_empty() {
+        writeln!(out, "\nWhat to try:")?;
+    }
+    remedies
+        .iter()
+        .try_for_each(|remedy| writeln!(out, "  - {}", printable(remedy)))
+}
+
+fn kernel() -> Result<String> {
+    Btf::of_running_kernel()?.layout()?;
+    Ok(format!(
+        "Linux {}, with BTF",
+        nix::sys::utsname::uname()?.release().display()
+    ))
+}
+
+/// A real capture of ourselves, for a moment.
+fn try_event(name: &str, purpose: &str) -> Result<String> {
+    let mut probe = probes::of_event(
+        event::parse(&[name.to_owned()])?.remove(0),
+        Pace::Default(99),
+    )?;
+    let scope = Scope {
+        pids: vec![std::process::id()],
+        ..Scope::default()
+    };
+    let moment = Duration::from_millis(1);
+    let options = Options::new(
+        Target {
+            scope,
+            ..Target::default()
+        },
+        Some(moment),
+        Duration::from_secs(1),
+    );
+    capture::run(options, &mut [&mut *probe], |mut feed| {
+        while feed.wait(Duration::MAX).is_some() {}
+        Ok(())
+    })?;
+    Ok(purpose.to_owned())
+}
+
+fn kernel_symbols() -> Result<String> {
+    let symbols = io::BufReader::new(fs::File::open("/proc/kallsyms")?);
+    // Per-CPU variables come first on some kernels, and start at 0 even when nothing is hidden.
+    let first_function = io::BufRead::lines(symbols)
+        .map_while(Result::ok)
+        .find(|line| line.contains(" T "));
+    if first_function.is_some_and(|line| !line.starts_with("0000000000000000")) {
+        return Ok("to name kernel frames".into());
+    }
+    Err(error::failure(
+        "their addresses are hidden",
+        "kernel frames need CAP_SYSLOG, and kernel.kptr_restrict below 2",
+    ))
+}
+
+fn cgroups() -> Result<String> {
+    let missing = || {
+        error::failure(
+            "no v2 hierarchy is mounted",
+            "--cgroup and container labels need `mount -t cgroup2 none DIR`",
+        )
+    };
+    Ok(format!(
+        "v2, at {}",
+        Cgroups::find().ok_or_else(missing)?.mount_point.display()
+    ))
 }

@@ -9,13 +9,18 @@ mod export;
 mod input;
 mod list;
 mod logger;
+mod manual;
+mod progress;
 mod record;
 mod report;
+mod sampling;
 mod save;
 mod script;
 mod serve;
 mod stat;
+mod summary;
 mod symbols;
+mod target;
 mod top;
 mod trace;
 
@@ -74,6 +79,9 @@ enum Command {
     Serve(serve::Args),
     /// Check what this machine supports, and how to fix what it does not
     Doctor(doctor::Args),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manual(manual::Args),
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
@@ -94,6 +102,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Daemon(args) => daemon::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Manual(args) => manual::run(args),
     }
 }
 

@@ -64,7 +64,12 @@ impl Counters {
                 (*event, opened) = (narrowed, Ok(counters));
             }
             match opened {
-                Ok(counters) => Ok(Some(counters.into_iter().map(|c| (c, Reading::default())).collect())),
+                Ok(counters) => Ok(Some(
+                    counters
+                        .into_iter()
+                        .map(|c| (c, Reading::default()))
+                        .collect(),
+                )),
                 Err(error) if support::is_unsupported(&error) => Ok(None),
                 Err(error) => Err(explain(event, error)),
             }
@@ -86,7 +91,9 @@ impl Counters {
                 counts.push(Count::Unsupported);
                 continue;
             };
-            let gains = counters.iter_mut().map(|(counter, last)| gain(counter, last));
+            let gains = counters
+                .iter_mut()
+                .map(|(counter, last)| gain(counter, last));
             let gains = gains.collect::<io::Result<Vec<_>>>();
             counts.push(total(&gains.context("cannot read a counter")?));
         }
@@ -98,10 +105,15 @@ impl Counters {
 pub fn note_limits(events: &[Event], scope: &Scope) {
     let follows_descendants = match scope {
         Scope::Launched(_) => true,
-        Scope::Threads { with_descendants, .. } => *with_descendants,
+        Scope::Threads {
+            with_descendants, ..
+        } => *with_descendants,
         Scope::Cpus { .. } => false,
     };
-    for event in events.iter().filter(|event| follows_descendants && !can_inherit(event)) {
+    for event in events
+        .iter()
+        .filter(|event| follows_descendants && !can_inherit(event))
+    {
         note(format!(
             "{} is not counted in threads and processes that start later; `profiler record -e` \
              and `profiler stat -a` follow them",
@@ -113,7 +125,10 @@ pub fn note_limits(events: &[Event], scope: &Scope) {
 /// To copy a probe into a new task, the kernel reads its name again from the memory of the task
 /// that forks. The name is not there, so the fork would fail.
 fn can_inherit(event: &Event) -> bool {
-    !matches!(event.source, Source::Uprobe { .. } | Source::KernelFunction(_))
+    !matches!(
+        event.source,
+        Source::Uprobe { .. } | Source::KernelFunction(_)
+    )
 }
 
 /// The inner error is the kernel's refusal.
@@ -130,7 +145,8 @@ fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_e
                 None => builder.any_pid(),
             };
             let cpus = cpus.iter().filter(|&&cpu| event.exists_on(cpu));
-            cpus.map(|&cpu| builder.one_cpu(cpu as usize).build()).collect()
+            cpus.map(|&cpu| builder.one_cpu(cpu as usize).build())
+                .collect()
         }
         _ if event.is_machine_wide() => {
             return Err(failure(
@@ -140,13 +156,23 @@ fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_e
         }
         Scope::Launched(pid) => {
             builder.inherit(can_inherit(event)).enable_on_exec(true);
-            builder.observe_pid(*pid as i32).build().map(|counter| vec![counter])
+            builder
+                .observe_pid(*pid as i32)
+                .build()
+                .map(|counter| vec![counter])
         }
-        Scope::Threads { tids, with_descendants } => {
+        Scope::Threads {
+            tids,
+            with_descendants,
+        } => {
             builder.inherit(*with_descendants && can_inherit(event));
             let has_ended = |error: &io::Error| error.raw_os_error() == Some(libc::ESRCH);
-            let counters = tids.iter().map(|&tid| builder.observe_pid(tid as i32).build());
-            counters.filter(|counter| !counter.as_ref().is_err_and(has_ended)).collect()
+            let counters = tids
+                .iter()
+                .map(|&tid| builder.observe_pid(tid as i32).build());
+            counters
+                .filter(|counter| !counter.as_ref().is_err_and(has_ended))
+                .collect()
         }
     })
 }
@@ -169,7 +195,9 @@ fn encoding(builder: &Builder) -> String {
         ("precise_ip", attributes.precise_ip()),
     ];
     let set = fields.iter().filter(|(_, value)| *value != 0);
-    let words: Vec<_> = set.map(|(name, value)| format!(" {name}={value:#x}")).collect();
+    let words: Vec<_> = set
+        .map(|(name, value)| format!(" {name}={value:#x}"))
+        .collect();
     format!("perf_event_attr{}", words.concat())
 }
 
@@ -184,12 +212,16 @@ fn explain(event: &Event, error: io::Error) -> anyhow::Error {
             )
         }
         Some(libc::EMFILE) => {
-            "each event takes a descriptor per thread or CPU: name fewer, or raise `ulimit -Hn`".into()
+            "each event takes a descriptor per thread or CPU: name fewer, or raise `ulimit -Hn`"
+                .into()
         }
         Some(libc::ENOSPC) => "x86 has four breakpoints, shared with debuggers".into(),
         _ => "`profiler doctor` checks what this machine allows".into(),
     };
-    hinted(anyhow::Error::new(error).context(format!("cannot count {}", event.name)), hint)
+    hinted(
+        anyhow::Error::new(error).context(format!("cannot count {}", event.name)),
+        hint,
+    )
 }
 
 fn gain(counter: &mut perf_event::Counter, last: &mut Reading) -> io::Result<Reading> {
@@ -239,7 +271,11 @@ mod tests {
     use super::*;
 
     fn total_of(gains: &[(u64, u64, u64)]) -> Count {
-        let reading = |&(count, running_ns, enabled_ns)| Reading { count, running_ns, enabled_ns };
+        let reading = |&(count, running_ns, enabled_ns)| Reading {
+            count,
+            running_ns,
+            enabled_ns,
+        };
         total(&gains.iter().map(reading).collect::<Vec<_>>())
     }
 
@@ -247,13 +283,20 @@ mod tests {
     fn each_counter_is_scaled_by_its_own_share() {
         assert_eq!(
             total_of(&[(100, 25, 100), (7, 100, 100)]),
-            Count::Counted { value: 407, running_ns: 125, enabled_ns: 200 }
+            Count::Counted {
+                value: 407,
+                running_ns: 125,
+                enabled_ns: 200
+            }
         );
     }
 
     #[test]
     fn a_sleeping_task_counts_zero_but_a_starved_event_is_unknown() {
-        assert!(matches!(total_of(&[(0, 0, 0)]), Count::Counted { value: 0, .. }));
+        assert!(matches!(
+            total_of(&[(0, 0, 0)]),
+            Count::Counted { value: 0, .. }
+        ));
         assert_eq!(total_of(&[(0, 0, 100)]), Count::NotCounted);
     }
 }

@@ -143,14 +143,19 @@ pub fn list(pattern: Option<&str>) -> Result<Vec<Section>> {
     let matches = matcher(pattern);
     sections.retain_mut(|section| {
         let entries = &mut section.entries;
-        entries.retain(|entry| matches(&entry.name) || entry.alias.as_deref().is_some_and(&matches));
+        entries
+            .retain(|entry| matches(&entry.name) || entry.alias.as_deref().is_some_and(&matches));
         !entries.is_empty()
     });
     let Some(last) = sections.last_mut() else {
         let otherwise = "`profiler list` shows all that it has".to_owned();
         let explained = (!absences.is_empty()).then(|| absences.join("; "));
         let is_known = generic::ALL.iter().any(|generic| matches(&generic.name));
-        let hint = if is_known { explained } else { guess.or(explained) };
+        let hint = if is_known {
+            explained
+        } else {
+            guess.or(explained)
+        };
         return Err(failure(
             format!("no event of this machine matches {pattern:?}"),
             hint.unwrap_or(otherwise),
@@ -167,7 +172,9 @@ pub fn list(pattern: Option<&str>) -> Result<Vec<Section>> {
 }
 
 fn matcher(pattern: &str) -> impl Fn(&str) -> bool {
-    let glob = Pattern::new(pattern).ok().filter(|_| spec::is_glob(pattern));
+    let glob = Pattern::new(pattern)
+        .ok()
+        .filter(|_| spec::is_glob(pattern));
     let part = pattern.to_lowercase();
     let any_case = MatchOptions {
         case_sensitive: false,

@@ -15,7 +15,11 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use perf_event::{Builder, SampleFlag, events::Raw};
 
-pub use self::{spec::resolve, support::{is_unsupported, why_unsupported}, tracepoint::Tracepoint};
+pub use self::{
+    spec::resolve,
+    support::{is_unsupported, why_unsupported},
+    tracepoint::Tracepoint,
+};
 
 /// The values of `perf_event_attr.type` that are the same on every machine.
 mod kind {
@@ -162,7 +166,11 @@ impl Event {
     /// The same with `:u`, if it is a counter whose levels the user left open.
     fn in_user_code(&self) -> Option<Self> {
         let is_open = self.user && self.kernel && self.counter().is_some();
-        let colon = if self.name.ends_with('/') || !self.modifiers.is_empty() { "" } else { ":" };
+        let colon = if self.name.ends_with('/') || !self.modifiers.is_empty() {
+            ""
+        } else {
+            ":"
+        };
         is_open.then(|| Self {
             name: format!("{}{colon}u", self.name),
             kernel: false,
@@ -173,8 +181,15 @@ impl Event {
 
     /// The generic event `name` among `others`, counted at the same levels on the same CPUs.
     pub fn partner(&self, name: &str, others: &[Self]) -> Option<usize> {
-        let place = |event: &Self| (event.user, event.kernel, event.counter().map(|c| c.cpus.clone()));
-        (others.iter()).position(|other| other.generic_name() == Some(name) && place(other) == place(self))
+        let place = |event: &Self| {
+            (
+                event.user,
+                event.kernel,
+                event.counter().map(|c| c.cpus.clone()),
+            )
+        };
+        (others.iter())
+            .position(|other| other.generic_name() == Some(name) && place(other) == place(self))
     }
 
     /// A disabled event with what to count set. The caller chooses whom, where and how often.

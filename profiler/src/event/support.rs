@@ -95,10 +95,7 @@ fn explain(event: &Event, counter: &Counter) -> Result<(&'static str, &'static s
              first touched; `profiler list` shows all that this machine has",
         )
     } else if counter.kind == kind::BREAKPOINT {
-        (
-            "the processor cannot watch that",
-            BREAKPOINT_RULES,
-        )
+        ("the processor cannot watch that", BREAKPOINT_RULES)
     } else if event.builder()?.attrs().precise_ip() > 0 {
         (
             "this machine does not offer it with that precision",

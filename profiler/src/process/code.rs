@@ -8,6 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
+    time::SystemTime,
 };
 
 use memmap2::Mmap;
@@ -42,11 +43,13 @@ pub struct MappedFile {
     pub root: Root,
     pub file: File,
     bytes: Mmap,
+    modified: Option<SystemTime>,
 }
 
 impl MappedFile {
     pub fn new(file: File, path: PathBuf, root: Root) -> io::Result<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
+        let modified = file.metadata()?.modified().ok();
         // SAFETY: the bytes are only ever parsed as untrusted input, so a concurrent write can
         // spoil an answer but not our memory.
         let bytes = unsafe { Mmap::map(&file) }?;
@@ -56,6 +59,14 @@ impl MappedFile {
             root,
             file,
             bytes,
+            modified,
+        })
+    }
+
+    /// False once the file has been written over in place, so that its names are another build's.
+    pub fn is_unchanged(&self) -> bool {
+        self.file.metadata().is_ok_and(|now| {
+            now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified
         })
     }
 

@@ -1,1 +1,13 @@
 //! Call frame information, reduced to the rules that the kernel side follows.
+
+#[cfg(test)]
+mod agreement;
+mod arch;
+mod cfi;
+mod finish;
+mod page;
+mod tables;
+
+pub use cfi::CallFrames;
+pub use finish::{CopiedStack, finish};
+pub use tables::{Source, Tables};

@@ -19,8 +19,8 @@ pub fn text(sections: &[Section], brief: bool, out: &mut impl Write) -> io::Resu
             writeln!(out)?;
         }
         writeln!(out, "{}", style(title(section.kind)).bold())?;
-        let (shown, hidden): (Vec<_>, Vec<_>) = (section.entries.iter())
-            .partition(|entry| !brief || !entry.meaning.is_empty());
+        let (shown, hidden): (Vec<_>, Vec<_>) =
+            (section.entries.iter()).partition(|entry| !brief || !entry.meaning.is_empty());
         shown.iter().try_for_each(|entry| line(entry, out))?;
         let remark = match &section.absence {
             Some(why) => format!("None: {why}."),
@@ -56,7 +56,12 @@ fn line(entry: &Entry, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}", line.trim_end())?;
     for field in &entry.fields {
         let width = NAME_WIDTH - 4;
-        writeln!(out, "      {:width$} {}", field.name, style(&field.c_type).dim())?;
+        writeln!(
+            out,
+            "      {:width$} {}",
+            field.name,
+            style(&field.c_type).dim()
+        )?;
     }
     Ok(())
 }

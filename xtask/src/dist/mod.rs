@@ -83,14 +83,22 @@ fn debian_package(profiler: &Path, scratch: &Path, dist: &Path) -> Result<PathBu
     fs::write(tree.join("DEBIAN/control"), control)?;
     words("chmod -R u=rwX,go=rX").arg(&tree).run()?;
     let file = dist.join(format!("profiler_{VERSION}_amd64.deb"));
-    words("dpkg-deb --root-owner-group --build").args([&tree, &file]).read()?;
+    words("dpkg-deb --root-owner-group --build")
+        .args([&tree, &file])
+        .read()?;
     Ok(file)
 }
 
 /// Fills `dir` with what is to be installed at `prefix`.
 fn lay_out(profiler: &Path, dir: &Path, prefix: &str) -> Result<()> {
-    words("install -D").arg(profiler).arg(dir.join("bin/profiler")).run()?;
-    command(profiler).arg("manual").arg(dir.join("share")).run()?;
+    words("install -D")
+        .arg(profiler)
+        .arg(dir.join("bin/profiler"))
+        .run()?;
+    command(profiler)
+        .arg("manual")
+        .arg(dir.join("share"))
+        .run()?;
 
     let units = dir.join("lib/systemd/system");
     let unit = fs::read_to_string(root().join("packaging/profiler.service"))?;
@@ -100,7 +108,9 @@ fn lay_out(profiler: &Path, dir: &Path, prefix: &str) -> Result<()> {
 
     let doc = dir.join("share/doc/profiler");
     fs::create_dir_all(&doc)?;
-    words("cp -r README.md LICENSE-MIT LICENSE-APACHE docs").arg(&doc).run()?;
+    words("cp -r README.md LICENSE-MIT LICENSE-APACHE docs")
+        .arg(&doc)
+        .run()?;
     Ok(fs::write(doc.join("THIRD-PARTY"), third_party()?)?)
 }
 
@@ -109,7 +119,10 @@ fn third_party() -> Result<String> {
     let tree = words("cargo tree --locked --package profiler --prefix none --no-dedupe")
         .args(["--edges", "normal,no-proc-macro", "--format", "{p}: {l}"])
         .read()?;
-    let crates: BTreeSet<_> = tree.lines().filter(|line| !line.starts_with("profiler")).collect();
+    let crates: BTreeSet<_> = tree
+        .lines()
+        .filter(|line| !line.starts_with("profiler"))
+        .collect();
     Ok(crates.into_iter().flat_map(|line| [line, "\n"]).collect())
 }
 
@@ -118,7 +131,12 @@ fn library_packages(program: &Path, scratch: &Path) -> Result<String> {
     // dpkg-shlibdeps runs only in what looks like a source package.
     fs::create_dir_all(scratch.join("debian"))?;
     fs::write(scratch.join("debian/control"), "")?;
-    let found = words("dpkg-shlibdeps -O").arg(program).current_dir(scratch).read()?;
+    let found = words("dpkg-shlibdeps -O")
+        .arg(program)
+        .current_dir(scratch)
+        .read()?;
     let packages = found.strip_prefix("shlibs:Depends=");
-    Ok(packages.context("dpkg-shlibdeps named no package")?.to_owned())
+    Ok(packages
+        .context("dpkg-shlibdeps named no package")?
+        .to_owned())
 }

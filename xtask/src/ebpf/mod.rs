@@ -14,13 +14,15 @@ use crate::{
 
 const OBJECT: &str = "profiler/bpf/profiler.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
-const FLAGS: [&str; 4] = [
+const FLAGS: &[&str] = &[
     r#"--cfg=bpf_target_arch="x86_64""#,
     // Version 3 has 32-bit jumps and the fetching atomics.
     "-Ctarget-cpu=v3",
     // BTF is made from the DWARF.
     "-Cdebuginfo=2",
     "-Clink-arg=--btf",
+    // Else even a 16-byte `memset` or `memmove` becomes a call to a loop over bytes.
+    "-Clink-arg=--disable-expand-memcpy-in-order",
 ];
 
 /// Set when cargo runs this program in place of rustc.

@@ -17,7 +17,11 @@ impl Summary<'_> {
             let divisor = self.rows[other?].count()?.value;
             (divisor > 0.0).then(|| count / divisor)
         };
-        let figure = |value, decimals, unit: &str| Derived { value, decimals, unit: unit.to_owned() };
+        let figure = |value, decimals, unit: &str| Derived {
+            value,
+            decimals,
+            unit: unit.to_owned(),
+        };
         let name = event.generic_name().unwrap_or_default();
         if event.is_clock() {
             return Some(figure(count / self.elapsed_ns.value, 3, "CPUs utilized"));

@@ -32,7 +32,9 @@ impl Summary<'_> {
             None => json!(count.value.round() as u64),
         });
         let running_percent = match row {
-            Row::Counted { running_percent, .. } => Some(running_percent),
+            Row::Counted {
+                running_percent, ..
+            } => Some(running_percent),
             _ => None,
         };
         let derived = self.derived(index);

@@ -58,7 +58,9 @@ impl Mean {
     }
 
     fn spread_percent(self) -> Option<f64> {
-        self.error.filter(|_| self.value > 0.0).map(|error| 100.0 * error / self.value)
+        self.error
+            .filter(|_| self.value > 0.0)
+            .map(|error| 100.0 * error / self.value)
     }
 }
 
@@ -66,7 +68,12 @@ impl Row {
     fn of(counts: &[Count]) -> Self {
         let (mut values, mut running, mut enabled) = (Vec::new(), 0.0, 0.0);
         for count in counts {
-            if let Count::Counted { value, running_ns, enabled_ns } = *count {
+            if let Count::Counted {
+                value,
+                running_ns,
+                enabled_ns,
+            } = *count
+            {
                 values.push(value as f64);
                 running += running_ns as f64;
                 enabled += enabled_ns as f64;
@@ -76,7 +83,11 @@ impl Row {
             Some(count) => Self::Counted {
                 count,
                 running_ns: running / values.len() as f64,
-                running_percent: if running < enabled { 100.0 * running / enabled } else { 100.0 },
+                running_percent: if running < enabled {
+                    100.0 * running / enabled
+                } else {
+                    100.0
+                },
             },
             None if counts.contains(&Count::NotCounted) => Self::NotCounted,
             None => Self::Unsupported,
@@ -104,7 +115,10 @@ impl<'a> Summary<'a> {
     pub fn new(events: &'a [Event], runs: &[Run]) -> Option<Self> {
         let nanoseconds = |time: Duration| time.as_nanos() as f64;
         let cpu_time = |which: usize| {
-            Mean::of(runs.iter().filter_map(|run| Some(nanoseconds(run.cpu_times?[which]))))
+            Mean::of(
+                runs.iter()
+                    .filter_map(|run| Some(nanoseconds(run.cpu_times?[which]))),
+            )
         };
         let row = |event| Row::of(&Vec::from_iter(runs.iter().map(|run| run.counts[event])));
         Some(Self {
@@ -123,7 +137,11 @@ mod tests {
     use crate::event::resolve;
 
     fn counted(value: u64, percent: u64) -> Count {
-        Count::Counted { value, running_ns: percent, enabled_ns: 100 }
+        Count::Counted {
+            value,
+            running_ns: percent,
+            enabled_ns: 100,
+        }
     }
 
     fn table(events: &str, runs: &[&[Count]], separator: Option<&str>) -> String {
@@ -140,7 +158,10 @@ mod tests {
             cpu_times: None,
         };
         let summary = Summary::new(&events, &Vec::from_iter(runs.iter().map(run))).unwrap();
-        let layout = Layout { separator, group_digits: true };
+        let layout = Layout {
+            separator,
+            group_digits: true,
+        };
         let mut out = Vec::new();
         summary.write_total("'job'", layout, &mut out).unwrap();
         String::from_utf8(out).unwrap()
@@ -186,6 +207,9 @@ mod tests {
     fn repeats_give_the_mean_and_its_standard_error() {
         let runs: [&[Count]; 2] = [&[counted(90, 100)], &[counted(110, 100)]];
         assert!(table("cs", &runs, None).contains("( +- 10.00% )"));
-        assert_eq!(table("cs", &runs, Some(",")), "100,,cs,10.00%,100,100.00,,\n");
+        assert_eq!(
+            table("cs", &runs, Some(",")),
+            "100,,cs,10.00%,100,100.00,,\n"
+        );
     }
 }

@@ -26,7 +26,12 @@ impl Layout<'_> {
 
 impl Summary<'_> {
     /// `subject` is what was counted, such as `'xz -9'` or `process id '1'`.
-    pub fn write_total(&self, subject: &str, layout: Layout, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_total(
+        &self,
+        subject: &str,
+        layout: Layout,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         if layout.separator.is_some() {
             return self.write_rows("", layout, out);
         }
@@ -34,14 +39,21 @@ impl Summary<'_> {
             1 => String::new(),
             runs => format!(" ({runs} runs)"),
         };
-        writeln!(out, "\n Performance counter stats for {}{runs}:\n", printable(subject))?;
+        writeln!(
+            out,
+            "\n Performance counter stats for {}{runs}:\n",
+            printable(subject)
+        )?;
         self.write_rows("", layout, out)?;
         let seconds = self.elapsed_ns.value / 1e9;
         match self.elapsed_ns.error {
             None => writeln!(out, "\n{seconds:18.9} seconds time elapsed\n")?,
             Some(error) => {
                 let (error, spread) = (error / 1e9, spread(self.elapsed_ns));
-                writeln!(out, "\n{seconds:18.6} +- {error:.6} seconds time elapsed{spread}\n")?;
+                writeln!(
+                    out,
+                    "\n{seconds:18.6} +- {error:.6} seconds time elapsed{spread}\n"
+                )?;
             }
         }
         if let Some(times) = self.cpu_times_ns {
@@ -52,8 +64,17 @@ impl Summary<'_> {
     }
 
     /// `time` is the interval's end, since counting began.
-    pub fn write_interval(&self, time: Duration, layout: Layout, out: &mut impl Write) -> io::Result<()> {
-        let prefix = format!("{:16.9}{}", time.as_secs_f64(), layout.separator.unwrap_or(" "));
+    pub fn write_interval(
+        &self,
+        time: Duration,
+        layout: Layout,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
+        let prefix = format!(
+            "{:16.9}{}",
+            time.as_secs_f64(),
+            layout.separator.unwrap_or(" ")
+        );
         self.write_rows(&prefix, layout, out)
     }
 
@@ -74,7 +95,13 @@ impl Summary<'_> {
     fn amount(&self, index: usize, group_digits: bool) -> (String, &str) {
         let (event, row) = (&self.events[index], &self.rows[index]);
         let worth = event.worth().or(event.is_clock().then_some((1e-6, "msec")));
-        let digits = |number: u64| if group_digits { grouped(number) } else { number.to_string() };
+        let digits = |number: u64| {
+            if group_digits {
+                grouped(number)
+            } else {
+                number.to_string()
+            }
+        };
         let amount = match (row.count(), worth) {
             (None, _) => format!("<{}>", row.status()),
             (Some(count), None) => digits(count.value.round() as u64),
@@ -97,7 +124,12 @@ impl Summary<'_> {
             }
         });
         let mut line = format!("{amount:>18} {unit:4} {name:name_width$} {derived:34}");
-        if let Row::Counted { count, running_percent, .. } = self.rows[index] {
+        if let Row::Counted {
+            count,
+            running_percent,
+            ..
+        } = self.rows[index]
+        {
             line += &spread(count);
             if running_percent < 99.995 {
                 line += &format!("  ({running_percent:.2}%)");
@@ -112,9 +144,11 @@ impl Summary<'_> {
         let name = printable(&self.events[index].name);
         let mut fields = vec![amount, unit.to_owned(), name.into_owned()];
         let (spread, running_ns, percent) = match self.rows[index] {
-            Row::Counted { count, running_ns, running_percent } => {
-                (count.spread_percent(), running_ns, running_percent)
-            }
+            Row::Counted {
+                count,
+                running_ns,
+                running_percent,
+            } => (count.spread_percent(), running_ns, running_percent),
             Row::NotCounted => (None, 0.0, 0.0),
             Row::Unsupported => (None, 0.0, 100.0),
         };

@@ -1,0 +1,1 @@
+//! Records of time spent off the CPU.

@@ -1,0 +1,222 @@
+//! One step of a walk: from a function's registers to its caller's.
+
+use bytemuck::{Contiguous, Pod, Zeroable};
+
+use crate::{
+    arch::{
+        self, Registers,
+        register::{BP, BX, IP, NONE, SP},
+        signal_frame,
+    },
+    rule::{LOST, Rule, UNCHANGED, kind},
+};
+
+/// The memory of the thread being walked: live in the kernel, a copy in userspace.
+pub trait Memory {
+    fn stack_word(&mut self, address: u64) -> Option<u64>;
+    /// 0 if unreadable.
+    fn code_word(&mut self, address: u64) -> u64;
+}
+
+/// Why a walk ended.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+pub enum End {
+    /// It reached the thread's entry.
+    Whole,
+    TooDeep,
+    NoUnwindData,
+    UnsupportedRule,
+    UnreadableStack,
+    /// A return address is not in executable memory.
+    NotCode,
+    Not64Bit,
+    /// There was no room for the copy that userspace needed.
+    RingFull,
+    /// The kernel lacks a page of a table. Userspace goes on from a copy of the stack.
+    Unfinished,
+}
+
+/// How the walk came to the current frame.
+mod arrival {
+    /// The sample stopped the thread here, so every register is known.
+    pub const SAMPLE: u32 = 0;
+    pub const SIGNAL: u32 = 1;
+    pub const RULE: u32 = 2;
+    pub const FRAME_POINTER: u32 = 3;
+}
+
+/// No function's frame is taken to be larger than this when following a frame pointer.
+const LARGEST_FRAME: u64 = 8 << 20;
+
+/// The state of a walk.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Cursor {
+    pub registers: Registers,
+    /// The stack pointer that the process started with.
+    pub first_sp: u64,
+    arrival: u32,
+    /// 1 if the instruction pointer is just past the instruction under way, else 0.
+    is_past: u32,
+}
+
+impl Cursor {
+    /// Starts a walk from the registers that have been put in place.
+    #[inline(always)]
+    pub fn begin(&mut self) {
+        self.arrival = arrival::SAMPLE;
+        self.is_past = self.registers.is_in_system_call().into();
+    }
+
+    /// An address within the instruction under way. A return address will not do: after a call
+    /// that never returns, it belongs to the next function.
+    #[inline(always)]
+    pub fn address(&self) -> u64 {
+        self.registers.get(IP).wrapping_sub(self.is_past.into())
+    }
+
+    /// Whether the frame was stopped at an arbitrary instruction, and not in a call.
+    #[inline(always)]
+    pub fn is_interrupted(&self) -> bool {
+        self.arrival <= arrival::SIGNAL
+    }
+
+    /// Moves to the caller.
+    #[inline(always)]
+    pub fn step(&mut self, rule: &Rule, memory: &mut impl Memory) -> Result<(), End> {
+        match rule.kind {
+            kind::OFFSET | kind::INDIRECT | kind::PLT => self.follow_rule(rule, memory),
+            kind::NO_DATA => self.follow_frame_pointer(memory),
+            kind::SIGNAL => self.leave_signal_frame(memory),
+            kind::OUTERMOST => Err(End::Whole),
+            _ => Err(End::UnsupportedRule),
+        }
+    }
+
+    #[inline(always)]
+    fn register(&self, register: u8) -> Result<u64, End> {
+        const TRACKED: u32 = 1 << SP | 1 << BP | 1 << BX;
+        if TRACKED >> (register & 31) & 1 == 1 || self.arrival == arrival::SAMPLE {
+            Ok(self.registers.get(register))
+        } else {
+            Err(End::UnsupportedRule)
+        }
+    }
+
+    #[inline(always)]
+    fn follow_rule(&mut self, rule: &Rule, memory: &mut impl Memory) -> Result<(), End> {
+        let mut cfa = self
+            .register(rule.base)?
+            .wrapping_add_signed(rule.offset.into());
+        if rule.kind == kind::INDIRECT {
+            if rule.index != NONE {
+                cfa = cfa.wrapping_add(self.register(rule.index)? << 3);
+            }
+            cfa = read(memory, cfa)?.wrapping_add_signed(rule.extra.into());
+        } else if rule.kind == kind::PLT && self.registers.get(IP) & 15 >= rule.extra as u64 {
+            cfa = cfa.wrapping_add(8);
+        }
+        let return_address = match rule.return_register {
+            NONE => read(memory, cfa.wrapping_sub(8))?,
+            register => self.register(register)?,
+        };
+        let saves = if rule.saved_from_bp == 0 {
+            cfa
+        } else {
+            self.registers.get(BP)
+        };
+        self.restore(BX, saves, rule.saved_bx, memory);
+        self.restore(BP, saves, rule.saved_bp, memory);
+        self.arrive(arrival::RULE, return_address, cfa)
+    }
+
+    /// A lost register becomes 0, and ends the walk only if a later rule needs it.
+    #[inline(always)]
+    fn restore(&mut self, register: u8, saves: u64, offset: i16, memory: &mut impl Memory) {
+        let value = match offset {
+            UNCHANGED => return,
+            LOST => None,
+            _ => memory.stack_word(saves.wrapping_add_signed(offset.into())),
+        };
+        self.registers.set(register, value.unwrap_or(0));
+    }
+
+    #[inline(always)]
+    fn follow_frame_pointer(&mut self, memory: &mut impl Memory) -> Result<(), End> {
+        let (ip, sp, bp) = (
+            self.registers.get(IP),
+            self.registers.get(SP),
+            self.registers.get(BP),
+        );
+        // The dynamic loader's entry has no unwind data, but nothing else runs with so empty a stack.
+        if sp.abs_diff(self.first_sp) <= 16 {
+            return Err(End::Whole);
+        }
+        if self.is_interrupted()
+            && let Some(depth) = arch::frameless_depth(ip, sp, memory)
+        {
+            let slot = sp.wrapping_add(depth);
+            return self.arrive(arrival::RULE, read(memory, slot)?, slot.wrapping_add(8));
+        }
+        if bp == 0 && self.arrival == arrival::FRAME_POINTER {
+            return Err(End::Whole);
+        }
+        let caller_bp = memory.stack_word(bp).ok_or(End::NoUnwindData)?;
+        let return_address = memory
+            .stack_word(bp.wrapping_add(8))
+            .ok_or(End::NoUnwindData)?;
+        // A frame elsewhere is a switch of stacks, as Go makes, or not a frame at all.
+        let is_plausible = if bp.wrapping_sub(sp) < LARGEST_FRAME {
+            return_address != 0 || self.arrival == arrival::FRAME_POINTER
+        } else {
+            arch::ends_in_direct_call(memory.code_word(return_address.wrapping_sub(8)))
+        };
+        if !is_plausible {
+            return Err(End::NoUnwindData);
+        }
+        self.registers.set(BP, caller_bp);
+        self.arrive(arrival::FRAME_POINTER, return_address, bp.wrapping_add(16))
+    }
+
+    #[inline(always)]
+    fn leave_signal_frame(&mut self, memory: &mut impl Memory) -> Result<(), End> {
+        let frame = self.registers.get(SP);
+        self.restore(BP, frame, signal_frame::BP as i16, memory);
+        self.restore(BX, frame, signal_frame::BX as i16, memory);
+        self.registers
+            .set(SP, read(memory, frame.wrapping_add(signal_frame::SP))?);
+        self.registers
+            .set(IP, read(memory, frame.wrapping_add(signal_frame::IP))?);
+        (self.arrival, self.is_past) = (arrival::SIGNAL, 0);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn arrive(&mut self, arrival: u32, return_address: u64, sp: u64) -> Result<(), End> {
+        self.registers.set(IP, return_address);
+        self.registers.set(SP, sp);
+        (self.arrival, self.is_past) = (arrival, 1);
+        // Coroutine libraries end their stacks with a null return address.
+        if return_address == 0 {
+            Err(End::Whole)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Why the walk ends when its address is not in executable memory.
+    #[inline(always)]
+    pub fn end_outside_code(&self) -> End {
+        if self.arrival == arrival::FRAME_POINTER {
+            End::NoUnwindData
+        } else {
+            End::NotCode
+        }
+    }
+}
+
+#[inline(always)]
+fn read(memory: &mut impl Memory, address: u64) -> Result<u64, End> {
+    memory.stack_word(address).ok_or(End::UnreadableStack)
+}

@@ -1,0 +1,1 @@
+//! Records of signals and system calls.

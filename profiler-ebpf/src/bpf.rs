@@ -1,0 +1,97 @@
+//! Safe forms of what BPF offers: loops, atomics, and hints for the verifier.
+
+use core::{
+    arch::asm,
+    ffi::c_void,
+    intrinsics::{self, AtomicOrdering},
+};
+
+use aya_ebpf::helpers::generated as helper;
+
+/// Whether a loop goes on, in the encoding of `bpf_loop`.
+#[repr(u64)]
+pub enum Flow {
+    Continue = 0,
+    Break = 1,
+}
+
+/// Runs `body` up to `times` times. The verifier checks it once, not once per turn.
+#[inline(always)]
+pub fn repeat<F: FnMut(u32) -> Flow>(times: u32, mut body: F) {
+    extern "C" fn turn<F: FnMut(u32) -> Flow>(index: u32, body: &mut F) -> u64 {
+        // The verifier must see that the result is 0 or 1, whatever the compiler knows.
+        opaque(body(index) as u64) & 1
+    }
+    // SAFETY: `turn::<F>` is handed `body`, which outlives the call.
+    unsafe { helper::bpf_loop(times, turn::<F> as *mut c_void, (&raw mut body).cast(), 0) };
+}
+
+/// Hides what the compiler knows of `value`, so that it keeps a bound that the verifier needs.
+#[inline(always)]
+pub fn opaque(mut value: u64) -> u64 {
+    // SAFETY: the instruction changes nothing. With none, two lines of source could share an
+    // address, which the kernel refuses.
+    unsafe { asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
+    value
+}
+
+/// The element at `index` modulo `N`, which is a power of two.
+#[inline(always)]
+pub fn element<T, const N: usize>(array: &mut [T; N], index: u64) -> &mut T {
+    const { assert!(N.is_power_of_two()) };
+    &mut array[opaque(index) as usize & (N - 1)]
+}
+
+/// Adds atomically, and gives the value from before.
+#[inline(always)]
+pub fn add(counter: &mut u64, amount: u64) -> u64 {
+    // SAFETY: a reference is valid and aligned.
+    unsafe { intrinsics::atomic_xadd::<u64, u64, { AtomicOrdering::SeqCst }>(counter, amount) }
+}
+
+/// Stores `new` if the value is `old`, atomically and with a full barrier.
+#[inline(always)]
+pub fn replace(word: &mut u64, old: u64, new: u64) -> bool {
+    const ORDER: AtomicOrdering = AtomicOrdering::SeqCst;
+    // SAFETY: a reference is valid and aligned.
+    unsafe { intrinsics::atomic_cxchg::<u64, ORDER, ORDER>(word, old, new).1 }
+}
+
+/// Sets or clears the bits of `mask`, atomically.
+#[inline(always)]
+pub fn set_bits(word: &mut u64, mask: u64, on: bool) {
+    // SAFETY: a reference is valid and aligned.
+    unsafe {
+        if on {
+            intrinsics::atomic_or::<u64, u64, { AtomicOrdering::SeqCst }>(word, mask);
+        } else {
+            intrinsics::atomic_and::<u64, u64, { AtomicOrdering::SeqCst }>(word, !mask);
+        }
+    }
+}
+
+/// Reads memory that userspace or another CPU writes.
+#[inline(always)]
+pub fn fresh<T: Copy>(shared: &T) -> T {
+    // SAFETY: a reference is valid and aligned.
+    unsafe { core::ptr::read_volatile(shared) }
+}
+
+#[inline(always)]
+pub fn cpu() -> u32 {
+    // SAFETY: the helper takes nothing and cannot fail.
+    unsafe { helper::bpf_get_smp_processor_id() }
+}
+
+/// `CLOCK_MONOTONIC`.
+#[inline(always)]
+pub fn now_ns() -> u64 {
+    // SAFETY: the helper takes nothing and cannot fail.
+    unsafe { helper::bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+pub fn cookie(context: &impl aya_ebpf::EbpfContext) -> profiler_common::control::Cookie {
+    // SAFETY: this is the program's own context.
+    profiler_common::control::Cookie(unsafe { helper::bpf_get_attach_cookie(context.as_ptr()) })
+}

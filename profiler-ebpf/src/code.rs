@@ -1,0 +1,188 @@
+//! Giving executable memory an id, and announcing it to userspace on first sight.
+
+use profiler_common::{
+    arch::PAGE_BYTES,
+    frame::{CODE_ID_MASK, CodeId, Frame, NO_CODE, OFFSET_MASK},
+    layout::Member,
+    records::{CodeHead, FileIdentity, Kind, MAX_PATH_BYTES, Mapping, RootIdentity, code_kind},
+};
+
+use crate::{
+    bpf::{self, Flow, opaque, repeat},
+    kernel::{get, offset, read_string_into},
+    maps::{CODES, CONTROL, entry, value},
+    ring::{self, Urgency},
+    slot::{Slot, Tailed},
+    task::Task,
+};
+
+const VM_EXEC: u64 = 4;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_PATH_PARTS: u32 = 256;
+
+#[repr(C)]
+pub struct Announcement {
+    record: Tailed<CodeHead, u8, MAX_PATH_BYTES>,
+    /// The path so far, and how far up the tree it has come.
+    length: u64,
+    dentry: u64,
+    mount: u64,
+    root_dentry: u64,
+    root_mount: u64,
+}
+
+/// Makes the result of the last search the slot's current mapping. Fails unless it is executable
+/// memory of the slot's process, holds `address`, and is known to userspace.
+#[inline(never)]
+pub fn identify(slot: &mut Slot, address: u64) -> bool {
+    let (vma, mm) = (slot.search.vma, slot.mappings.mm);
+    if get::<u64>(vma, Member::VmaFlags) & VM_EXEC == 0 || get::<u64>(vma, Member::VmaMm) != mm {
+        return false;
+    }
+    let head = &mut slot.announcement.record.head;
+    (head.start, head.end) = (get(vma, Member::VmaStart), get(vma, Member::VmaEnd));
+    let mapping = &mut slot.mappings.current;
+    *mapping = Mapping {
+        start: head.start,
+        length: 0,
+        first: Frame(0),
+        has_table: 1,
+    };
+    let mut end = head.end;
+
+    let mut file: u64 = get(vma, Member::VmaFile);
+    if file != 0 {
+        head.key.kind = code_kind::FILE;
+        mapping.first.0 = get::<u64>(vma, Member::VmaPageOffset) * PAGE_BYTES;
+    } else if head.start == get::<u64>(mm, Member::MmVdso)
+        && slot.resume.cursor.registers.is_64_bit()
+    {
+        head.key.kind = code_kind::VDSO;
+        head.key.identity = bytemuck::zeroed();
+    } else {
+        let text = get::<u64>(mm, Member::MmStartCode) & !(PAGE_BYTES - 1);
+        if head.start >= text && head.start < get(mm, Member::MmEndCode) {
+            head.key.kind = code_kind::MOVED_TEXT;
+            mapping.first.0 = head.start - text;
+            file = get(mm, Member::MmExecutable);
+        } else {
+            // An offset cannot hold a whole address, so each aligned stretch is code of its own.
+            let base = address & !OFFSET_MASK;
+            head.key.kind = code_kind::ANONYMOUS;
+            head.key.identity = FileIdentity {
+                inode: slot.mappings.mm_id,
+                size: base,
+                ..bytemuck::zeroed()
+            };
+            (mapping.start, end) = (head.start.max(base), end.min(base + OFFSET_MASK + 1));
+            (mapping.first.0, mapping.has_table) = (mapping.start - base, 0);
+        }
+    }
+    if address < mapping.start
+        || address >= end
+        || mapping.first.0 + (end - mapping.start) > OFFSET_MASK + 1
+    {
+        return false;
+    }
+    let length = end - mapping.start;
+    if file != 0 {
+        read_identity(&mut head.key.identity, file);
+    }
+    head.key.epoch = slot.epoch as u32;
+    let id = match value(&CODES, &head.key) {
+        Some(id) => *id,
+        None => announce(slot, file),
+    };
+    if id == NO_CODE {
+        slot.has_failed = 1;
+        return false;
+    }
+    let mapping = &mut slot.mappings.current;
+    (mapping.first, mapping.length) = (Frame::new(id, mapping.first.0), length);
+    true
+}
+
+#[inline(always)]
+fn read_identity(identity: &mut FileIdentity, file: u64) {
+    let inode: u64 = get(file, Member::FileInode);
+    identity.inode = get(inode, Member::InodeNumber);
+    identity.size = get(inode, Member::InodeSize);
+    identity.modified_seconds = get(inode, Member::InodeSeconds);
+    identity.modified_nanoseconds = get(inode, Member::InodeNanoseconds);
+    identity.device = get(
+        get(inode, Member::InodeSuperblock),
+        Member::SuperblockDevice,
+    );
+}
+
+/// Two CPUs may announce the same code at once. Both ids are then good.
+#[inline(never)]
+fn announce(slot: &mut Slot, file: u64) -> CodeId {
+    let Some(control) = entry(&CONTROL, 0) else {
+        return NO_CODE;
+    };
+    let (task, header) = (Task(slot.mappings.task), slot.header(Kind::Code));
+    let announcement = &mut slot.announcement;
+    let fs: u64 = get(task.0, Member::TaskFs);
+    announcement.root_dentry = get(fs, Member::FsRootDentry);
+    announcement.root_mount = get::<u64>(fs, Member::FsRootMount) - offset(Member::MountPublic);
+    announcement.dentry = get(file, Member::FileDentry);
+    announcement.mount = get::<u64>(file, Member::FileMount) - offset(Member::MountPublic);
+    announcement.length = 0;
+
+    let head = &mut announcement.record.head;
+    let ids = task.ids();
+    (head.header, head.pid, head.tid) = (header, ids.pid, ids.tid);
+    head.id = (bpf::add(&mut control.last_code_id, 1) + 1) as CodeId & CODE_ID_MASK;
+    head.inner_pid = task.inner_pid();
+    head.uid = get(get(task.0, Member::TaskCred), Member::CredUid);
+    head.bytes_within_root = u32::MAX;
+    head.root = RootIdentity {
+        mount: get::<u32>(announcement.root_mount, Member::MountId).into(),
+        inode: get(
+            get(announcement.root_dentry, Member::DentryInode),
+            Member::InodeNumber,
+        ),
+    };
+    if file != 0 {
+        let announcement = &mut *announcement;
+        repeat(MAX_PATH_PARTS, move |_| climb(announcement));
+    }
+    if !ring::send_tailed(&announcement.record, announcement.length, Urgency::Now) {
+        return NO_CODE;
+    }
+    // Only now, so that nobody uses the id before userspace can know it. If the map is full, the
+    // code is merely announced again.
+    let head = &announcement.record.head;
+    let _ = CODES.insert(head.key, head.id, 0);
+    head.id
+}
+
+/// Adds one directory level to the path, or crosses one mount point.
+#[inline(always)]
+fn climb(path: &mut Announcement) -> Flow {
+    if path.dentry == path.root_dentry && path.mount == path.root_mount {
+        path.record.head.bytes_within_root = path.length as u32;
+    }
+    if path.dentry == get::<u64>(path.mount, Member::MountRoot) {
+        let parent: u64 = get(path.mount, Member::MountParent);
+        if parent == path.mount {
+            return Flow::Break;
+        }
+        (path.dentry, path.mount) = (get(path.mount, Member::MountPoint), parent);
+        return Flow::Continue;
+    }
+    let start = opaque(path.length) as usize;
+    if start > MAX_PATH_BYTES - MAX_NAME_BYTES {
+        return Flow::Break;
+    }
+    let name = &mut path.record.tail[start..][..MAX_NAME_BYTES];
+    path.length += read_string_into(name, get(path.dentry, Member::DentryName));
+    let parent: u64 = get(path.dentry, Member::DentryParent);
+    // A file that never had a path, such as a memfd, is its own parent.
+    if parent == path.dentry {
+        return Flow::Break;
+    }
+    path.dentry = parent;
+    Flow::Continue
+}

@@ -1,0 +1,82 @@
+//! Reading kernel and user memory. A bad address is no fault: it reads as zeros.
+
+use core::mem::MaybeUninit;
+
+use aya_ebpf::helpers::generated as helper;
+use bytemuck::Pod;
+use profiler_common::layout::{ABSENT, Member};
+
+use crate::{bpf::fresh, maps::SETTINGS};
+
+#[inline(always)]
+pub fn offset(member: Member) -> u64 {
+    fresh(&SETTINGS.layout[member as usize]).into()
+}
+
+#[inline(always)]
+pub fn has(member: Member) -> bool {
+    offset(member) != ABSENT.into()
+}
+
+/// A member of the structure at `address`.
+#[inline(always)]
+pub fn get<T: Pod>(address: u64, member: Member) -> T {
+    read(address.wrapping_add(offset(member)))
+}
+
+#[inline(always)]
+pub fn read<T: Pod>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the helper fills all of `value`, with zeros if it fails, and any bytes are a `T`.
+    unsafe {
+        helper::bpf_probe_read_kernel(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            address as _,
+        );
+        value.assume_init()
+    }
+}
+
+#[inline(always)]
+pub fn read_into(bytes: &mut [u8], address: u64) -> bool {
+    let (start, length) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the helper writes only within `bytes`.
+    unsafe { helper::bpf_probe_read_kernel(start, length, address as _) == 0 }
+}
+
+/// Gives the length with the final zero, or 0 on failure.
+#[inline(always)]
+pub fn read_string_into(bytes: &mut [u8], address: u64) -> u64 {
+    let (start, length) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the helper writes only within `bytes`.
+    unsafe { helper::bpf_probe_read_kernel_str(start, length, address as _) }.max(0) as u64
+}
+
+/// From the current process. A page that is not resident cannot be read.
+#[inline(always)]
+pub fn read_user<T: Pod>(address: u64) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: as in `read`.
+    unsafe {
+        helper::bpf_probe_read_user(
+            value.as_mut_ptr().cast(),
+            size_of::<T>() as u32,
+            address as _,
+        );
+        value.assume_init()
+    }
+}
+
+#[inline(always)]
+pub fn read_user_into(bytes: &mut [u8], address: u64) -> bool {
+    let (start, length) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+    // SAFETY: the helper writes only within `bytes`.
+    unsafe { helper::bpf_probe_read_user(start, length, address as _) == 0 }
+}
+
+/// A pointer as a plain number, on which the verifier allows any arithmetic.
+#[inline(always)]
+pub fn address_of<T>(pointer: *const T) -> u64 {
+    read(&raw const pointer as u64)
+}

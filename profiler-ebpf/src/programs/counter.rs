@@ -1,0 +1,75 @@
+//! Timers, hardware counters, software events and breakpoints: whatever overflows.
+
+use core::mem;
+
+use aya_ebpf::{EbpfContext, macros::perf_event, programs::PerfEventContext};
+use profiler_common::{control::CpuState, counts::Loss, frame::mix, layout::Member};
+
+use crate::{
+    bpf,
+    kernel::{address_of, get},
+    maps::{CPUS, count_losses, entry},
+    sample::{self, Stacks},
+    target,
+    task::{self, Task},
+};
+
+/// The cookie's parameter is 1 for the first timer among the events, else 0.
+#[perf_event]
+pub fn on_overflow(context: PerfEventContext) -> u32 {
+    // SAFETY: the context of a `perf_event` program is a `struct bpf_perf_event_data`.
+    let data = unsafe { &*context.ctx };
+    let Some(cpu) = entry(&CPUS, bpf::cpu()) else {
+        return 0;
+    };
+    let cookie = bpf::cookie(&context);
+    let Some(ids) = target::current().filter(|_| context.pid() != 0 || !is_idling(data.regs.rsp))
+    else {
+        return 0;
+    };
+    let start_ns = bpf::now_ns();
+    if cookie.parameter() == 1 && ids.tid != 0 {
+        count_skipped_ticks(&context, cpu, data.sample_period, start_ns);
+    }
+    let is_in_kernel = data.regs.cs & 3 == 0;
+    let stacks = if is_in_kernel {
+        Stacks::Both
+    } else {
+        Stacks::User
+    };
+    sample::take(&context, ids, cookie.event(), data.sample_period, stacks);
+    bpf::add(&mut cpu.busy_ns, bpf::now_ns() - start_ns);
+    0
+}
+
+/// Interrupts and softirqs that land on the idle task are real work, and run on another stack.
+#[inline(always)]
+fn is_idling(sp: u64) -> bool {
+    sp >= get(Task::current().0, Member::TaskStack) && sp <= task::user_registers()
+}
+
+/// The kernel keeps no count of the overflows for which it does not run us. But a timer that was
+/// served in good time is due again exactly one period later, so a longer gap shows them.
+#[inline(always)]
+fn count_skipped_ticks(context: &PerfEventContext, cpu: &mut CpuState, period: u64, now_ns: u64) {
+    let event: u64 = get(address_of(context.as_ptr()), Member::PerfContextEvent);
+    let due_ns: u64 = get(event, Member::PerfTimerExpiry);
+    let gap = due_ns.wrapping_sub(cpu.last_tick_ns);
+    // The timer does not run us on an idle CPU either, so the thread must not have left it since.
+    let task = Task::current().0;
+    let switches = get::<u64>(task, Member::TaskSleeps) + get::<u64>(task, Member::TaskPreemptions);
+    let run = mix(task, switches);
+    if mem::replace(&mut cpu.last_tick_run, run) == run
+        && cpu.last_tick_ns != 0
+        && period != 0
+        && gap > period
+        && gap % period == 0
+    {
+        count_losses(Loss::Skipped, gap / period - 1);
+    }
+    cpu.last_tick_ns = if now_ns.wrapping_sub(due_ns) < period / 2 {
+        due_ns
+    } else {
+        0
+    };
+}

@@ -1,0 +1,1 @@
+//! Uprobes and kernel functions as events.

@@ -1,0 +1,182 @@
+//! The routine that all events share: stacks to ids, ids to a counter.
+
+use aya_ebpf::{EbpfContext, bindings::BPF_NOEXIST, helpers::generated as helper};
+use aya_log_ebpf::debug;
+use profiler_common::{
+    counts::{Loss, Tally},
+    frame::{MAX_KERNEL_FRAMES, NO_STACK, mix},
+    records::{Kind, Word},
+    step::End,
+};
+
+use crate::{
+    bpf::{self, Flow, element, fresh, repeat},
+    copy,
+    maps::{COUNTS_0, COUNTS_1, CPUS, SETTINGS, count_losses, entry, value},
+    ring::{self, Urgency},
+    slot::{Claim, Slot},
+    task::Ids,
+    walk,
+};
+
+/// Which of the current thread's stacks a sample has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stacks {
+    Neither,
+    User,
+    Both,
+}
+
+/// Takes one sample of the current thread.
+#[inline(always)]
+pub fn take(context: &impl EbpfContext, ids: Ids, event: u32, weight: u64, stacks: Stacks) {
+    if let Some(mut slot) = Claim::take()
+        && describe(context, &mut slot, ids, event, stacks)
+    {
+        keep(&mut slot, weight);
+    }
+}
+
+/// Fills in the slot's sample key for the current thread. A failure is counted as a loss.
+///
+/// The key may be stored, and put back in any slot to be kept later.
+#[inline(always)]
+pub fn describe(
+    context: &impl EbpfContext,
+    slot: &mut Slot,
+    ids: Ids,
+    event: u32,
+    stacks: Stacks,
+) -> bool {
+    let key = &mut slot.sample.head.key;
+    (key.pid, key.tid, key.event, key.detail) = (ids.pid, ids.tid, event, 0);
+    (key.user_stack, key.kernel_stack) = (NO_STACK, NO_STACK);
+    // SAFETY: the first helper writes only within `comm`; the second takes nothing.
+    unsafe {
+        helper::bpf_get_current_comm(key.comm.as_mut_ptr().cast(), key.comm.len() as u32);
+        key.cgroup = helper::bpf_get_current_cgroup_id();
+    }
+    let is_described = announce_cgroup(slot)
+        && (stacks != Stacks::Both || add_kernel_stack(context, slot))
+        && (stacks == Stacks::Neither || add_user_stack(slot));
+    if !is_described {
+        debug!(
+            context,
+            "no room in the ring for a stack of thread {}", ids.tid
+        );
+        count_losses(Loss::RingFull, 1);
+    }
+    is_described
+}
+
+/// Counts the slot's sample, or sends it if samples are kept with their times.
+#[inline(always)]
+pub fn keep(slot: &mut Slot, weight: u64) {
+    if let Some(cpu) = entry(&CPUS, bpf::cpu()) {
+        bpf::add(&mut cpu.samples, 1);
+    }
+    if fresh(&SETTINGS.timestamps) != 0 {
+        send(slot, weight, bpf::now_ns(), 0);
+    } else if !count(slot, weight) {
+        send(slot, weight, 0, 0);
+    }
+}
+
+/// Sends the slot's sample by itself, with the first `payload_bytes` of its tail.
+#[inline(always)]
+pub fn send(slot: &mut Slot, weight: u64, time_ns: u64, payload_bytes: u64) {
+    let header = slot.header(Kind::Sample);
+    let head = &mut slot.sample.head;
+    (head.header, head.weight, head.time_ns) = (header, weight, time_ns);
+    if !ring::send_tailed(&slot.sample, payload_bytes, Urgency::Later) {
+        count_losses(Loss::RingFull, 1);
+    }
+}
+
+/// Fails if the map is full.
+#[inline(never)]
+fn count(slot: &Slot, weight: u64) -> bool {
+    let counts = if slot.generation & 1 == 0 {
+        &COUNTS_0
+    } else {
+        &COUNTS_1
+    };
+    let key = &slot.sample.head.key;
+    let Some(tally) = value(counts, key) else {
+        return counts
+            .insert(key, Tally { count: 1, weight }, BPF_NOEXIST.into())
+            .is_ok();
+    };
+    bpf::add(&mut tally.count, 1);
+    bpf::add(&mut tally.weight, weight);
+    true
+}
+
+/// Userspace looks up a cgroup's name at once, since a container may be gone by the next drain.
+#[inline(always)]
+fn announce_cgroup(slot: &Slot) -> bool {
+    let record = Word {
+        header: slot.header(Kind::Cgroup),
+        value: slot.sample.head.key.cgroup,
+    };
+    ring::once(mix(!slot.epoch, record.value), || {
+        ring::send(&record, Urgency::Now)
+    })
+}
+
+#[inline(always)]
+fn add_kernel_stack(context: &impl EbpfContext, slot: &mut Slot) -> bool {
+    let frames = &mut slot.kernel_stack.tail;
+    let (start, capacity) = (frames.as_mut_ptr().cast(), size_of_val(frames) as u32);
+    // SAFETY: the helper writes only within `frames`.
+    let bytes = unsafe { helper::bpf_get_stack(context.as_ptr(), start, capacity, 0) };
+    slot.kernel_stack.head.frames = (bytes / 8).max(0) as u32;
+    bytes <= 0 || name_kernel_stack(slot)
+}
+
+/// Gives the frames in `slot.kernel_stack` an id in the sample's key.
+#[inline(never)]
+pub fn name_kernel_stack(slot: &mut Slot) -> bool {
+    let header = slot.header(Kind::KernelStack);
+    let stack = &mut slot.kernel_stack;
+    (stack.head.header, stack.head.id) = (header, mix(slot.epoch, Kind::KernelStack as u64));
+    {
+        let stack = &mut *stack;
+        repeat(
+            stack.head.frames.min(MAX_KERNEL_FRAMES as u32),
+            move |index| {
+                stack.head.id = mix(stack.head.id, *element(&mut stack.tail, index.into()));
+                Flow::Continue
+            },
+        );
+    }
+    slot.sample.head.key.kernel_stack = stack.head.id;
+    ring::once(stack.head.id, || {
+        ring::send_tailed(stack, stack.head.frames.into(), Urgency::Later)
+    })
+}
+
+#[inline(never)]
+fn add_user_stack(slot: &mut Slot) -> bool {
+    if !walk::user_stack(slot) {
+        return true;
+    }
+    slot.user_stack.head.header = slot.header(Kind::UserStack);
+    if slot.user_stack.head.end == End::Unfinished as u32 {
+        if copy::send_rest(slot) {
+            // Nobody knows the frames yet, so the id is a ticket that userspace will honour.
+            slot.copies += 1;
+            let stack = &mut slot.user_stack;
+            stack.head.id = mix(mix(!slot.epoch, !slot.index), slot.copies);
+            slot.sample.head.key.user_stack = stack.head.id;
+            return ring::send_tailed(stack, stack.head.frames.into(), Urgency::Now);
+        }
+        slot.user_stack.head.end = End::RingFull as u32;
+    }
+    let stack = &mut slot.user_stack;
+    stack.head.id = mix(stack.head.id, stack.head.end.into());
+    slot.sample.head.key.user_stack = stack.head.id;
+    ring::once(stack.head.id, || {
+        ring::send_tailed(stack, stack.head.frames.into(), Urgency::Later)
+    })
+}

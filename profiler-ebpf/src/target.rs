@@ -1,0 +1,46 @@
+//! The target filter, which every event passes first.
+
+use profiler_common::control::filter;
+
+use crate::{
+    bpf::{self, fresh},
+    maps::{CPUS, SETTINGS, TARGET_CGROUP, TARGETS, entry},
+    task::{Ids, current_ids},
+};
+
+/// The current thread's ids, if it belongs to the target.
+#[inline(always)]
+pub fn current() -> Option<Ids> {
+    let ids = current_ids();
+    let belongs = match fresh(&SETTINGS.filter) {
+        filter::PROCESSES => is_marked(ids.pid),
+        filter::THREADS => is_marked(ids.tid),
+        filter::CGROUP => TARGET_CGROUP.current_task_under_cgroup(0) == Ok(true),
+        _ => true,
+    };
+    (belongs && is_on_watched_cpu()).then_some(ids)
+}
+
+/// Like [`current`], for events that our own output would cause again, without end.
+#[inline(always)]
+pub fn current_except_us() -> Option<Ids> {
+    current().filter(|ids| ids.pid != fresh(&SETTINGS.own_pid))
+}
+
+#[inline(always)]
+fn is_on_watched_cpu() -> bool {
+    fresh(&SETTINGS.some_cpus_only) == 0
+        || entry(&CPUS, bpf::cpu()).is_some_and(|cpu| cpu.is_watched != 0)
+}
+
+#[inline(always)]
+pub fn is_marked(id: u32) -> bool {
+    entry(&TARGETS, id / 64).is_some_and(|word| fresh(word) >> (id % 64) & 1 == 1)
+}
+
+#[inline(always)]
+pub fn mark(id: u32, is_target: bool) {
+    if let Some(word) = entry(&TARGETS, id / 64) {
+        bpf::set_bits(word, 1 << (id % 64), is_target);
+    }
+}

@@ -1,0 +1,96 @@
+//! Who a task is.
+
+use aya_ebpf::helpers::generated as helper;
+use profiler_common::layout::Member;
+
+use crate::{
+    bpf::fresh,
+    kernel::{address_of, get, offset, read},
+    maps::SETTINGS,
+};
+
+/// Pid namespaces nest up to 32 deep, but a profiler is not found below the first few.
+const NAMESPACE_LEVELS: u64 = 6;
+const UPID_BYTES: u64 = 16;
+
+/// A `struct task_struct`.
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+/// As seen in the profiler's pid namespace; 0 for a task outside it.
+#[derive(Clone, Copy)]
+pub struct Ids {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+impl Task {
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: the helper takes nothing and cannot fail.
+        Self(unsafe { helper::bpf_get_current_task() })
+    }
+
+    #[inline(always)]
+    pub fn ids(self) -> Ids {
+        if fresh(&SETTINGS.pid_namespace) == 0 {
+            return Ids {
+                pid: get(self.0, Member::TaskTgid),
+                tid: get(self.0, Member::TaskPid),
+            };
+        }
+        Ids {
+            pid: id_in_our_namespace(self.leader().0),
+            tid: id_in_our_namespace(self.0),
+        }
+    }
+
+    /// The process's id in its own pid namespace.
+    #[inline(always)]
+    pub fn inner_pid(self) -> u32 {
+        let pid: u64 = get(self.leader().0, Member::TaskThreadPid);
+        read(upid(pid, get::<u32>(pid, Member::PidLevel).into()))
+    }
+
+    #[inline(always)]
+    fn leader(self) -> Self {
+        Self(get(self.0, Member::TaskLeader))
+    }
+}
+
+#[inline(always)]
+pub fn current_ids() -> Ids {
+    if fresh(&SETTINGS.pid_namespace) != 0 {
+        return Task::current().ids();
+    }
+    let both = aya_ebpf::helpers::bpf_get_current_pid_tgid();
+    Ids {
+        pid: (both >> 32) as u32,
+        tid: both as u32,
+    }
+}
+
+/// The address of the registers that the current thread had when it last left user mode.
+#[inline(always)]
+pub fn user_registers() -> u64 {
+    // SAFETY: the one helper is given what the other returns.
+    address_of(unsafe { helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf()) } as *const u8)
+}
+
+#[inline(always)]
+fn upid(pid: u64, level: u64) -> u64 {
+    pid + offset(Member::PidNumbers) + level * UPID_BYTES
+}
+
+#[inline(never)]
+fn id_in_our_namespace(task: u64) -> u32 {
+    let pid: u64 = get(task, Member::TaskThreadPid);
+    let deepest: u32 = get(pid, Member::PidLevel);
+    for level in (1..NAMESPACE_LEVELS).take_while(|&level| level <= deepest.into()) {
+        let namespace: u64 = get(upid(pid, level), Member::UpidNamespace);
+        if get::<u32>(namespace, Member::PidNamespaceInode) == fresh(&SETTINGS.pid_namespace) {
+            return read(upid(pid, level));
+        }
+    }
+    0
+}

@@ -1,0 +1,153 @@
+//! Walking the current thread's user stack.
+
+use profiler_common::{
+    arch::{
+        PAGE_BYTES, PT_REGS_BYTES, RED_ZONE_BYTES,
+        register::{IP, SP},
+    },
+    frame::{Frame, MAX_USER_FRAMES, NO_CODE, mix},
+    layout::Member,
+    records::Word,
+    rule::Rule,
+    step::{End, Memory},
+};
+
+use crate::{
+    bpf::{Flow, element, fresh, opaque, repeat},
+    kernel::{get, read_into, read_user, read_user_into},
+    mappings,
+    maps::SETTINGS,
+    slot::{Slot, Tailed},
+    table,
+    task::{self, Task},
+    uprobes,
+};
+
+/// The part of the stack that was read last. One read serves every frame in the same page.
+#[repr(C)]
+pub struct Window {
+    pub page: Tailed<Word, u64, { PAGE_BYTES as usize / 8 }>,
+    start: u64,
+    length: u64,
+    /// Where a copy for userspace, which borrows `page`, ends.
+    pub copy_end: u64,
+}
+
+/// Fills `slot.user_stack`, with the hash of its frames as its id. Fails if the thread has no user
+/// side: it is the kernel's own, or its program is gone in `exit` or `execve`.
+#[inline(always)]
+pub fn user_stack(slot: &mut Slot) -> bool {
+    let task = Task::current();
+    let mm: u64 = get(task.0, Member::TaskMm);
+    // `execve` sets `start_code` at its very end. Until then the registers are the old program's.
+    if mm == 0 || get::<u64>(mm, Member::MmStartCode) == 0 {
+        return false;
+    }
+    let cursor = &mut slot.resume.cursor;
+    read_into(
+        &mut bytemuck::bytes_of_mut(&mut cursor.registers)[..PT_REGS_BYTES],
+        task::user_registers(),
+    );
+    // Workers such as io_uring's share a process's memory, but never leave the kernel.
+    if cursor.registers.get(IP) == 0 && cursor.registers.get(SP) == 0 {
+        return false;
+    }
+    cursor.first_sp = get(mm, Member::MmStartStack);
+    cursor.begin();
+    mappings::enter(slot, task, mm);
+    slot.uprobe_page = uprobes::page(mm);
+    (slot.window.length, slot.has_failed) = (0, 0);
+
+    let head = &mut slot.user_stack.head;
+    (head.id, head.frames, head.end) = (slot.epoch, 0, End::TooDeep as u32);
+    // The tables and the step are for 64-bit code, so of any other only the leaf is taken.
+    let depth = if slot.resume.cursor.registers.is_64_bit() {
+        MAX_USER_FRAMES as u32
+    } else {
+        1
+    };
+    {
+        let slot = &mut *slot;
+        repeat(depth, move |_| match next_frame(slot) {
+            Ok(()) => Flow::Continue,
+            Err(end) => {
+                slot.user_stack.head.end = end as u32;
+                Flow::Break
+            }
+        });
+    }
+    if !slot.resume.cursor.registers.is_64_bit() {
+        slot.user_stack.head.end = End::Not64Bit as u32;
+    }
+    true
+}
+
+#[inline(always)]
+fn next_frame(slot: &mut Slot) -> Result<(), End> {
+    uprobes::see_through(slot);
+    let address = slot.resume.cursor.address();
+    if slot.mappings.current.contains(address) || mappings::select(slot, address) {
+        let frame = slot.mappings.current.frame(address);
+        if slot.mappings.current.has_table == 0 || !uses_tables(slot) {
+            slot.rules.current = Rule::NO_DATA;
+        } else if !table::select(&mut slot.rules, frame) {
+            return Err(End::Unfinished);
+        }
+        push(slot, frame);
+    } else if slot.has_failed != 0 {
+        return Err(End::RingFull);
+    } else if slot.resume.cursor.is_interrupted() {
+        // A call through a bad pointer: its caller is what a crash's reader wants to know.
+        slot.rules.current = Rule::AT_ENTRY;
+        push(slot, Frame::new(NO_CODE, address));
+    } else {
+        return Err(slot.resume.cursor.end_outside_code());
+    }
+    slot.resume
+        .cursor
+        .step(&slot.rules.current, &mut slot.window)
+}
+
+#[inline(always)]
+fn uses_tables(slot: &Slot) -> bool {
+    fresh(&SETTINGS.frame_pointers_only) == 0 && slot.resume.cursor.registers.is_64_bit()
+}
+
+#[inline(always)]
+fn push(slot: &mut Slot, frame: Frame) {
+    let stack = &mut slot.user_stack;
+    *element(&mut stack.tail, stack.head.frames.into()) = frame.0;
+    stack.head.frames += 1;
+    stack.head.id = mix(stack.head.id, frame.0);
+}
+
+impl Memory for Window {
+    #[inline(always)]
+    fn stack_word(&mut self, address: u64) -> Option<u64> {
+        if address & 7 != 0
+            || (address.wrapping_sub(self.start) >= self.length && !self.move_to(address))
+        {
+            return None;
+        }
+        Some(*element(&mut self.page.tail, address / 8))
+    }
+
+    #[inline(always)]
+    fn code_word(&mut self, address: u64) -> u64 {
+        read_user(address)
+    }
+}
+
+impl Window {
+    /// Reads from just below `address`, where saved registers are, to the end of its page.
+    #[inline(never)]
+    fn move_to(&mut self, address: u64) -> bool {
+        let within = (address % PAGE_BYTES).saturating_sub(RED_ZONE_BYTES);
+        let within = opaque(within) % PAGE_BYTES;
+        self.start = address - address % PAGE_BYTES + within;
+        let bytes = &mut bytemuck::bytes_of_mut(&mut self.page.tail)[within as usize..];
+        let is_read = read_user_into(bytes, self.start);
+        self.length = if is_read { PAGE_BYTES - within } else { 0 };
+        is_read
+    }
+}

@@ -1,0 +1,52 @@
+//! What a drain yields: samples whose frames are not named yet.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use profiler_common::{counts::SampleKey, step::End};
+
+use crate::{
+    process::{Cgroup, Code},
+    profile::About,
+};
+
+#[derive(Default)]
+pub struct Batch {
+    /// Its time span, idle time, losses and notes.
+    pub about: About,
+    /// Those that have a time are in its order, from one batch to the next too.
+    pub samples: Vec<RawSample>,
+}
+
+#[derive(Clone)]
+pub struct RawSample {
+    pub key: SampleKey,
+    pub count: u64,
+    pub weight: u64,
+    /// Return addresses, leaf first.
+    pub kernel: Option<Arc<[u64]>>,
+    pub user: Option<Arc<UserStack>>,
+    pub cgroup: Option<Arc<Cgroup>>,
+    /// For a sample that was sent by itself: nanoseconds since the Unix epoch, and the CPU.
+    pub moment: Option<(u64, u32)>,
+    /// What its probe added to it.
+    pub payload: Bytes,
+}
+
+pub struct UserStack {
+    /// Code and an offset in it, leaf first.
+    pub frames: Box<[(Arc<Code>, u64)]>,
+    pub end: End,
+}
+
+impl RawSample {
+    pub fn comm(&self) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(
+            self.key
+                .comm
+                .split(|&byte| byte == 0)
+                .next()
+                .unwrap_or_default(),
+        )
+    }
+}

@@ -1,0 +1,263 @@
+//! Emptying the ring and the maps into batches, and beginning a new epoch when that is due.
+
+use std::{
+    mem,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, MapData, RingBuf};
+use profiler_common::{frame::CodeId, records::CodeKey};
+use rustc_hash::FxHashMap;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{
+    Batch, Kernel, Ledger, Probe, RawSample, Scope, cpus,
+    upload::{self, Upload},
+};
+use crate::{process::Code, unwind::Tables};
+
+/// An epoch ends once it has met this many files for the first time, to close those that are done.
+const MAX_NEWCOMERS: usize = 512;
+/// Sixteen bytes each.
+const MAX_FRAMES_HELD: usize = 1 << 20;
+/// An open file keeps its disk space and its mount.
+const MAX_EPOCH: Duration = Duration::from_secs(600);
+/// A flood must not keep us from signals and timers.
+const MAX_RECORDS_AT_ONCE: usize = 1 << 14;
+
+pub struct Drain<'a> {
+    pub kernel: Kernel,
+    pub ledger: Ledger,
+    /// Each with the position of its first event.
+    pub probes: Vec<(&'a mut dyn Probe, u32)>,
+    pub ring: RingBuf<MapData>,
+    upload: Upload,
+    epoch_began: Instant,
+    /// Code in use at the last epoch's end, kept open for the next.
+    warm: Vec<Arc<Code>>,
+    clock: Clock,
+    idle: Option<Idle>,
+}
+
+/// Relates `CLOCK_MONOTONIC` to the time of day.
+#[derive(Default)]
+struct Clock {
+    offset_ns: u64,
+    batch_began_ns: u64,
+}
+
+struct Idle {
+    cpus: Option<Vec<u32>>,
+    since_boot: FxHashMap<u32, u64>,
+}
+
+impl<'a> Drain<'a> {
+    pub fn new(
+        mut kernel: Kernel,
+        probes: Vec<(&'a mut dyn Probe, u32)>,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let ring = kernel
+            .ebpf
+            .take_map("RING")
+            .context("the kernel side has no ring")?
+            .try_into()?;
+        let idle = Idle {
+            cpus: scope.cpus.clone(),
+            since_boot: FxHashMap::default(),
+        };
+        Ok(Self {
+            kernel,
+            ledger: Ledger::new(),
+            probes,
+            ring,
+            upload: Upload::default(),
+            epoch_began: Instant::now(),
+            warm: Vec::new(),
+            clock: Clock::default(),
+            idle: scope.is_machine_wide().then_some(idle),
+        })
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        self.idle.as_mut().map(Idle::since_last_time);
+        self.clock.batch_began_ns = now_ns(ClockId::Monotonic);
+        self.kernel.set_running(true);
+        self.probes
+            .iter_mut()
+            .try_for_each(|(probe, _)| probe.started(&mut self.kernel, &mut self.ledger))
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        let told = self
+            .probes
+            .iter_mut()
+            .try_for_each(|(probe, _)| probe.stopping(&mut self.kernel, &mut self.ledger));
+        self.kernel.set_running(false);
+        told
+    }
+
+    /// Reads a bounded number of records. Gives whether the ring is now empty.
+    pub fn read_ring(&mut self) -> Result<bool> {
+        for _ in 0..MAX_RECORDS_AT_ONCE {
+            let Some(record) = self.ring.next() else {
+                return Ok(true);
+            };
+            self.ledger.receive(&record);
+            drop(record);
+            // At once, since each sample until then costs another copy of its stack.
+            self.upload
+                .catch_up(&mut self.ledger.tables, &mut self.kernel)?;
+            for (event, message) in mem::take(&mut self.ledger.messages) {
+                if let Some((probe, _)) = self.probes.iter_mut().rfind(|(_, first)| *first <= event)
+                {
+                    probe.receive(message, &mut self.kernel, &mut self.ledger)?;
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn poll(&mut self) -> Result<()> {
+        self.probes
+            .iter_mut()
+            .for_each(|(probe, _)| probe.poll(&mut self.ledger));
+        for key in mem::take(&mut self.ledger.retries) {
+            let mut codes: HashMap<_, CodeKey, CodeId> =
+                upload::map(&mut self.kernel, "CODES")?.try_into()?;
+            let _ = codes.remove(&key);
+        }
+        Ok(())
+    }
+
+    pub fn is_epoch_over(&self) -> bool {
+        let (ledger, sizes) = (&self.ledger, self.kernel.sizes);
+        ledger.files.newcomers > MAX_NEWCOMERS
+            || ledger.definitions.codes.len() > sizes.codes as usize / 8 * 7
+            || ledger.frames_held > MAX_FRAMES_HELD * (sizes.counts as usize / 8192)
+            || self.upload.is_nearly_full(&ledger.tables, &self.kernel)
+    }
+
+    /// Moves every sample up to now into the ledger's batch. Gives that moment.
+    pub fn collect(&mut self, is_last: bool) -> Result<u64> {
+        let renews = !is_last && (self.is_epoch_over() || self.epoch_began.elapsed() > MAX_EPOCH);
+        if renews {
+            self.kernel.begin_epoch();
+            self.ledger.definitions.begin_epoch();
+        }
+        let until_ns = now_ns(ClockId::Monotonic);
+        let counts = self.kernel.swap_counts();
+        if renews {
+            self.upload.clear(&self.kernel)?;
+            self.ledger.tables = Tables::default();
+        }
+        // The smallest record takes 16 bytes, so this many rounds read all that was there.
+        for _ in 0..=self.kernel.sizes.ring_bytes as usize / 16 / MAX_RECORDS_AT_ONCE {
+            if self.read_ring()? {
+                break;
+            }
+        }
+        self.kernel.take_all(counts, |key, tally| {
+            drop(self.ledger.add_sample(key, tally))
+        })?;
+        self.ledger.add_spilled_samples();
+        for (probe, _) in &mut self.probes {
+            probe.drain(&mut self.kernel, &mut self.ledger, is_last)?;
+        }
+        for (loss, count) in self.kernel.take_losses() {
+            self.ledger.batch.about.count_loss(loss.cause(), count);
+        }
+        if renews {
+            self.forget_last_epoch()?;
+        }
+        Ok(until_ns)
+    }
+
+    fn forget_last_epoch(&mut self) -> Result<()> {
+        let mut held = Vec::new();
+        for (probe, _) in &mut self.probes {
+            held.extend(probe.held_keys(&mut self.kernel)?);
+        }
+        let stacks = self
+            .ledger
+            .batch
+            .samples
+            .iter()
+            .filter_map(|sample| sample.user.as_ref());
+        let codes = stacks
+            .flat_map(|stack| &stack.frames)
+            .map(|(code, _)| (Arc::as_ptr(code), code));
+        self.warm = codes
+            .collect::<FxHashMap<_, _>>()
+            .into_values()
+            .cloned()
+            .collect();
+        self.ledger.definitions.forget_last_epoch(&held);
+        self.ledger.files.forget_closed();
+        (self.ledger.frames_held, self.epoch_began) = (0, Instant::now());
+        log::debug!("new epoch: {} files kept open", self.warm.len());
+        Ok(())
+    }
+
+    /// Closes the batch at a moment that [`Self::collect`] gave.
+    pub fn take_batch(&mut self, until_ns: u64, is_last: bool) -> Batch {
+        let mut batch = mem::take(&mut self.ledger.batch);
+        // Another CPU may yet send a sample from before any of these, so they wait for the next.
+        let is_late = |sample: &mut RawSample| {
+            !is_last && sample.moment.is_some_and(|(time, _)| time >= until_ns)
+        };
+        self.ledger.batch.samples = batch.samples.extract_if(.., is_late).collect();
+        batch.samples.sort_by_key(|sample| sample.moment);
+        let offset_ns = self.clock.offset_ns();
+        for (time_ns, _) in batch
+            .samples
+            .iter_mut()
+            .filter_map(|sample| sample.moment.as_mut())
+        {
+            *time_ns = time_ns.wrapping_add(offset_ns);
+        }
+        let began_ns = mem::replace(&mut self.clock.batch_began_ns, until_ns);
+        batch.about.start_ns = began_ns.wrapping_add(offset_ns);
+        batch.about.duration_ns = until_ns - began_ns;
+        if let Some((cpus, idle_ns)) = self.idle.as_mut().map(Idle::since_last_time) {
+            batch.about.cpu_time_ns = cpus * batch.about.duration_ns;
+            batch.about.idle_ns = idle_ns.min(batch.about.cpu_time_ns);
+        }
+        batch
+    }
+}
+
+impl Clock {
+    /// It follows a step of the clock, but not the jitter of reading two, which would reorder samples.
+    fn offset_ns(&mut self) -> u64 {
+        const STEP_NS: u64 = 500_000_000;
+        let offset_ns = now_ns(ClockId::Realtime).wrapping_sub(now_ns(ClockId::Monotonic));
+        if offset_ns.abs_diff(self.offset_ns) > STEP_NS {
+            self.offset_ns = offset_ns;
+        }
+        self.offset_ns
+    }
+}
+
+impl Idle {
+    /// The number of watched CPUs, and their summed idle time.
+    fn since_last_time(&mut self) -> (u64, u64) {
+        let mut times = cpus::idle_times();
+        times.retain(|(cpu, _)| {
+            self.cpus
+                .as_ref()
+                .is_none_or(|watched| watched.contains(cpu))
+        });
+        let gains = times
+            .iter()
+            .map(|&(cpu, now)| now.saturating_sub(self.since_boot.insert(cpu, now).unwrap_or(now)));
+        (times.len() as u64, gains.sum())
+    }
+}
+
+fn now_ns(clock: ClockId) -> u64 {
+    let now = clock_gettime(clock);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

@@ -1,0 +1,101 @@
+//! The capabilities that capturing needs.
+
+use anyhow::Result;
+use rustix::thread::CapabilitySet;
+
+use crate::error::failure;
+
+pub struct Capability {
+    pub name: &'static str,
+    pub purpose: &'static str,
+    /// Whether nothing can be captured without it.
+    pub is_essential: bool,
+    /// Any of these will do.
+    granted_by: CapabilitySet,
+}
+
+const fn capability(
+    name: &'static str,
+    granted_by: CapabilitySet,
+    purpose: &'static str,
+) -> Capability {
+    let is_essential = granted_by.intersects(CapabilitySet::BPF.union(CapabilitySet::PERFMON));
+    Capability {
+        name,
+        purpose,
+        is_essential,
+        granted_by,
+    }
+}
+
+const ADMIN: CapabilitySet = CapabilitySet::SYS_ADMIN;
+
+pub const CAPABILITIES: [Capability; 6] = [
+    capability(
+        "CAP_BPF",
+        CapabilitySet::BPF.union(ADMIN),
+        "load the kernel side",
+    ),
+    capability(
+        "CAP_PERFMON",
+        CapabilitySet::PERFMON.union(ADMIN),
+        "open events and read stacks",
+    ),
+    capability(
+        "CAP_SYS_PTRACE",
+        CapabilitySet::SYS_PTRACE,
+        "reach the files of other users' processes and of containers",
+    ),
+    capability(
+        "CAP_DAC_READ_SEARCH",
+        CapabilitySet::DAC_READ_SEARCH,
+        "read any program, and name cgroups",
+    ),
+    capability(
+        "CAP_CHECKPOINT_RESTORE",
+        CapabilitySet::CHECKPOINT_RESTORE.union(ADMIN),
+        "read programs that were deleted or replaced",
+    ),
+    capability("CAP_SYSLOG", CapabilitySet::SYSLOG, "name kernel frames"),
+];
+
+fn holds_any(of: CapabilitySet) -> bool {
+    rustix::thread::capabilities(None).is_ok_and(|held| held.effective.intersects(of))
+}
+
+impl Capability {
+    pub fn is_held(&self) -> bool {
+        holds_any(self.granted_by)
+    }
+}
+
+pub fn is_administrator() -> bool {
+    holds_any(ADMIN)
+}
+
+/// The command that lets this binary capture without root.
+pub fn setcap_command() -> String {
+    let names: Vec<_> = CAPABILITIES
+        .iter()
+        .map(|wanted| wanted.name.to_lowercase())
+        .collect();
+    let program = std::env::current_exe().unwrap_or("profiler".into());
+    format!("sudo setcap {}=ep {}", names.join(","), program.display())
+}
+
+pub fn require_essential() -> Result<()> {
+    let missing = CAPABILITIES
+        .iter()
+        .filter(|wanted| wanted.is_essential && !wanted.is_held());
+    let names: Vec<_> = missing.map(|wanted| wanted.name).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    Err(failure(
+        format!(
+            "permission denied: capturing needs root, or {}",
+            names.join(" and ")
+        ),
+        "run it with sudo, or see `profiler doctor` for how to grant the capabilities",
+    ))
+}

@@ -1,0 +1,1 @@
+//! Time spent off the CPU.

@@ -1,0 +1,297 @@
+//! One capture, from loading the kernel side to the last batch.
+
+use std::{future, io, os::fd::AsFd, process::ExitStatus, thread, time::Duration};
+
+use anyhow::{Context, Result};
+use aya_log::EbpfLogger;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::{
+    io::{Interest, unix::AsyncFd},
+    sync::oneshot,
+    time::{self, Instant, MissedTickBehavior},
+};
+
+use super::{
+    Arrival, Feed, Kernel, Launched, Probe, Scope, Setup, Stopper, Target,
+    drain::Drain,
+    feed::{self, Feeder},
+    privileges,
+    stop::{Attached, Command, Interrupts},
+};
+use crate::terminal;
+
+/// How often the ring is read even if the kernel side does not ask, unless drains come sooner.
+const POLL: Duration = Duration::from_millis(200);
+/// `timeout` and `sudo` can deliver one interrupt twice.
+const ECHO: Duration = Duration::from_millis(300);
+
+pub struct Options<'a> {
+    pub target: Target,
+    pub duration: Option<Duration>,
+    /// Between batches. One comes early if many programs come and go, late if its reader is busy.
+    pub interval: Duration,
+    /// Whether to keep each sample with its time.
+    pub timestamps: bool,
+    pub frame_pointers_only: bool,
+    pub stopper: Stopper,
+    pub on_progress: Box<dyn FnMut(Progress) + 'a>,
+}
+
+impl Options<'_> {
+    pub fn new(target: Target, duration: Option<Duration>, interval: Duration) -> Self {
+        let (stopper, on_progress) = (Stopper::default(), Box::new(|_| ()));
+        Self {
+            target,
+            duration,
+            interval,
+            timestamps: false,
+            frame_pointers_only: false,
+            stopper,
+            on_progress,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Progress {
+    /// Samples are being taken. A launched command starts after this.
+    Started,
+    /// `kernel_time` is what the samples of timers and counters have cost so far.
+    Running {
+        elapsed: Duration,
+        samples: u64,
+        kernel_time: Duration,
+    },
+    /// No more samples are taken; the last are being named.
+    Stopped,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Ending {
+    /// The launched command's, unless we ended it.
+    pub status: Option<ExitStatus>,
+    /// What the samples of timers and counters cost in the kernel.
+    pub kernel_time: Duration,
+}
+
+impl Ending {
+    pub fn exit_code(&self) -> std::process::ExitCode {
+        self.status.map_or(0, super::status_code).into()
+    }
+}
+
+/// Captures until the duration, the target or the user ends it.
+///
+/// `consume` runs on a thread of its own, so that slow naming or output never holds up the ring.
+/// If it returns early, the capture ends.
+pub fn run(
+    mut options: Options<'_>,
+    probes: &mut [&mut dyn Probe],
+    consume: impl FnOnce(Feed) -> Result<()> + Send,
+) -> Result<Ending> {
+    privileges::require_essential()?;
+    let mut scope = options.target.scope.clone();
+    // First, so that the command inherits none of what follows.
+    let launched = options
+        .target
+        .command
+        .as_ref()
+        .map(|command| command.hold())
+        .transpose()?;
+    if let Some(launched) = launched.as_ref().filter(|_| scope.follows_command) {
+        scope.pids = vec![launched.pid];
+    }
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let interrupts = runtime.block_on(async { Interrupts::listen() })?;
+    let drain = prepare(&options, &scope, probes)?;
+
+    let (feeder, feed) = feed::feed();
+    let (done, consumed) = oneshot::channel();
+    thread::scope(|threads| {
+        threads.spawn(move || done.send(consume(feed)));
+        // The sooner we answer the kernel side, the fewer stacks it copies. This thread only.
+        let _ = rustix::process::setpriority_process(None, -10);
+        let session = Session {
+            drain,
+            options: &mut options,
+            interrupts,
+            attached: Attached::watch(&scope),
+            feeder,
+        };
+        runtime.block_on(session.run(launched, consumed))
+    })
+}
+
+fn prepare<'a>(
+    options: &Options<'_>,
+    scope: &Scope,
+    probes: &'a mut [&mut dyn Probe],
+) -> Result<Drain<'a>> {
+    let mut setup = Setup::new()?;
+    log::debug!("read the kernel's types");
+    setup.settings.timestamps = options.timestamps.into();
+    setup.settings.frame_pointers_only = options.frame_pointers_only.into();
+    scope.configure(&mut setup);
+    let mut numbered: Vec<(&mut dyn Probe, u32)> = Vec::new();
+    let mut first_event = 0;
+    for probe in probes {
+        probe.configure(&mut setup, first_event)?;
+        let events = probe.events().len() as u32;
+        numbered.push((&mut **probe, first_event));
+        first_event += events;
+    }
+    let mut kernel = Kernel::load(&setup)?;
+    log::debug!("created the maps: {:?}", setup.sizes);
+    scope.apply(&mut kernel)?;
+    for (probe, first_event) in &mut numbered {
+        probe.attach(&mut kernel, scope, *first_event)?;
+    }
+    Drain::new(kernel, numbered, scope)
+}
+
+struct Session<'a, 'b> {
+    drain: Drain<'a>,
+    options: &'a mut Options<'b>,
+    interrupts: Interrupts,
+    attached: Option<Attached>,
+    feeder: Feeder,
+}
+
+impl Session<'_, '_> {
+    async fn run(
+        mut self,
+        launched: Option<Launched>,
+        consumed: oneshot::Receiver<Result<()>>,
+    ) -> Result<Ending> {
+        self.drain.start()?;
+        (self.options.on_progress)(Progress::Started);
+        let mut command = Command::watch(launched.map(Launched::release).transpose()?)?;
+        let outcome = self.sample(&mut command).await;
+        self.options.stopper.stop();
+        let last = self.drain.stop().and_then(|()| self.drain.collect(true));
+        let last = last.map(|until_ns| self.drain.take_batch(until_ns, true));
+        let kernel_time = self.drain.kernel.time_spent();
+        log::debug!(
+            "stopped: {} walks were finished from copied stacks",
+            self.drain.ledger.copies_finished
+        );
+        (self.options.on_progress)(Progress::Stopped);
+
+        let Self {
+            feeder,
+            mut interrupts,
+            ..
+        } = self;
+        let was_interrupted = matches!(outcome, Ok(true));
+        let finish = async {
+            let sent = last.map(|batch| feeder.send(Arrival::Batch(batch)));
+            drop(feeder);
+            let consumed = consumed
+                .await
+                .context("the thread that names frames failed");
+            // Only now, since a JIT's names can go with its process.
+            let status = command.end(was_interrupted).await;
+            outcome.and(sent).and(consumed?).map(|()| Ending {
+                status,
+                kernel_time,
+            })
+        };
+        tokio::select! {
+            ending = finish => ending,
+            () = give_up_on(&mut interrupts) => unreachable!(),
+        }
+    }
+
+    /// Gives whether it was a signal that ended it.
+    async fn sample(&mut self, command: &mut Command) -> Result<bool> {
+        let ring = self.drain.ring.as_fd().try_clone_to_owned()?;
+        // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
+        let ring = unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
+            .map_err(io::Error::from)?;
+        let wants_log = log::max_level() != log::LevelFilter::Off;
+        let mut kernel_log = wants_log
+            .then(|| EbpfLogger::init(&mut self.drain.kernel.ebpf))
+            .transpose()?;
+        let began = Instant::now();
+        let every = |period| {
+            let mut ticks = time::interval_at(began + period, period);
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+            ticks
+        };
+        let (mut polls, mut drains) = (every(POLL), every(self.options.interval));
+        let deadline = self
+            .options
+            .duration
+            .and_then(|duration| began.checked_add(duration));
+        let mut time_is_up = std::pin::pin!(async {
+            match deadline {
+                Some(deadline) => time::sleep_until(deadline).await,
+                None => future::pending().await,
+            }
+        });
+        loop {
+            tokio::select! {
+                biased;
+                () = self.interrupts.next() => return Ok(true),
+                () = &mut time_is_up => return Ok(false),
+                _ = command.ended() => return Ok(false),
+                () = self.options.stopper.stopped() => return Ok(false),
+                () = self.feeder.closed() => return Ok(false),
+                () = self.feeder.asked_for_batch() => self.hand_over()?,
+                _ = drains.tick() => self.hand_over()?,
+                _ = polls.tick() => {
+                    self.drain.read_ring()?;
+                    self.drain.poll()?;
+                    kernel_log.iter_mut().for_each(EbpfLogger::flush);
+                    let (samples, kernel_time) = (self.drain.kernel.samples_so_far(), self.drain.kernel.time_spent());
+                    (self.options.on_progress)(Progress::Running { elapsed: began.elapsed(), samples, kernel_time });
+                    if self.attached.as_mut().is_some_and(Attached::have_ended) {
+                        return Ok(false);
+                    }
+                }
+                ready = ring.readable() => {
+                    if self.drain.read_ring()? {
+                        ready?.clear_ready();
+                    } else {
+                        // Signals and timers are noticed only while this task is not running.
+                        tokio::task::yield_now().await;
+                    }
+                }
+            }
+            for code in self.drain.ledger.newly_sampled.drain(..) {
+                self.feeder.send(Arrival::Code(code));
+            }
+            if self.drain.is_epoch_over() {
+                self.hand_over()?;
+            }
+        }
+    }
+
+    /// If the reader is still busy with the last batch, this one keeps growing.
+    fn hand_over(&mut self) -> Result<()> {
+        let until_ns = self.drain.collect(false)?;
+        if self.feeder.is_ready_for_batch() {
+            self.feeder
+                .send(Arrival::Batch(self.drain.take_batch(until_ns, false)));
+        }
+        Ok(())
+    }
+}
+
+/// A second interrupt ends a slow finish. The thread that names frames cannot be stopped short of
+/// ending the process.
+async fn give_up_on(interrupts: &mut Interrupts) {
+    let stopped = Instant::now();
+    while stopped.elapsed() < ECHO {
+        interrupts.next().await;
+    }
+    terminal::warn(
+        "interrupted again: the output is incomplete, and lacks at least the last samples",
+    );
+    std::process::exit(130);
+}

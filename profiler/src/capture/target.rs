@@ -1,0 +1,146 @@
+//! What to capture, and telling the kernel side's filter.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::atomic::Ordering,
+};
+
+use anyhow::{Context, Result};
+use aya::maps::CgroupArray;
+use procfs::process::Process;
+use profiler_common::control::{MAX_PIDS, filter};
+
+use super::{Kernel, Launch, Setup, online_cpus, shared::Shared, upload};
+use crate::{
+    error::{Hint, failure},
+    process::Cgroups,
+};
+
+#[derive(Debug, Default)]
+pub struct Target {
+    pub scope: Scope,
+    /// The target if `scope.follows_command`; else only a timer.
+    pub command: Option<Launch>,
+    /// Whether language runtimes may be asked to describe their generated code.
+    pub runtime_hints: bool,
+}
+
+/// Whose samples count. With nothing set, everybody's.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// With the children that they start from now on.
+    pub pids: Vec<u32>,
+    pub tids: Vec<u32>,
+    /// A directory of the cgroup v2 hierarchy, with its descendants.
+    pub cgroup: Option<PathBuf>,
+    pub cpus: Option<Vec<u32>>,
+    /// Whether the launched command is the target. Once it exists, `pids` holds it.
+    pub follows_command: bool,
+}
+
+impl Scope {
+    /// Whether any process at all can be sampled, if perhaps only on some CPUs.
+    pub fn is_machine_wide(&self) -> bool {
+        self.filter() == filter::EVERYTHING
+    }
+
+    fn filter(&self) -> u32 {
+        if self.follows_command || !self.pids.is_empty() {
+            filter::PROCESSES
+        } else if !self.tids.is_empty() {
+            filter::THREADS
+        } else if self.cgroup.is_some() {
+            filter::CGROUP
+        } else {
+            filter::EVERYTHING
+        }
+    }
+
+    /// Checks that everything named exists. A thread given as a pid stands for its process, and a
+    /// cgroup's path may count from the hierarchy's root.
+    pub fn resolved(mut self) -> Result<Self> {
+        for pid in &mut self.pids {
+            *pid = process_of(*pid, "process")?;
+        }
+        for &tid in &self.tids {
+            process_of(tid, "thread")?;
+        }
+        self.cgroup = self.cgroup.as_deref().map(cgroup_directory).transpose()?;
+        let online = online_cpus()?;
+        if let Some(cpu) = self.cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
+            return Err(failure(
+                format!("CPU {cpu} is offline or does not exist"),
+                "`lscpu` lists the CPUs that are online",
+            ));
+        }
+        Ok(self)
+    }
+
+    pub(super) fn configure(&self, setup: &mut Setup) {
+        setup.settings.filter = self.filter();
+        setup.settings.some_cpus_only = self.cpus.is_some().into();
+        if self.follows_command {
+            setup.settings.launched_pid = self.pids[0];
+        }
+        if matches!(self.filter(), filter::PROCESSES | filter::THREADS) {
+            setup.set_map_size("TARGETS", MAX_PIDS / 64);
+        }
+    }
+
+    pub(super) fn apply(&self, kernel: &mut Kernel) -> Result<()> {
+        self.cpus
+            .iter()
+            .flatten()
+            .for_each(|&cpu| kernel.watch_cpu(cpu));
+        if let Some(path) = &self.cgroup {
+            let directory =
+                File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+            CgroupArray::try_from(upload::map(kernel, "TARGET_CGROUP")?)?.set(0, directory, 0)?;
+        }
+        if matches!(self.filter(), filter::PROCESSES | filter::THREADS) {
+            kernel.attach_to_raw_tracepoint("on_fork", "sched_process_fork")?;
+        }
+        if self.follows_command {
+            return kernel.attach_to_raw_tracepoint("on_exec", "sched_process_exec");
+        }
+        let bitmap = Shared::<u64>::map(&kernel.ebpf, "TARGETS")?;
+        for &id in self.pids.iter().chain(&self.tids) {
+            bitmap
+                .word(id as usize / 64, 0)
+                .fetch_or(1 << (id % 64), Ordering::SeqCst);
+        }
+        Ok(())
+    }
+}
+
+fn process_of(id: u32, kind: &str) -> Result<u32> {
+    let status = i32::try_from(id)
+        .ok()
+        .and_then(|id| Process::new(id).ok()?.status().ok());
+    status.map(|status| status.tgid as u32).ok_or_else(|| {
+        failure(
+            format!("there is no {kind} with the id {id}"),
+            "`pgrep NAME` or `ps -eL` finds the ids of what is running",
+        )
+    })
+}
+
+fn cgroup_directory(path: &Path) -> Result<PathBuf> {
+    const HINT: &str =
+        "give a directory of the cgroup v2 hierarchy, as in the `0::` line of /proc/PID/cgroup";
+    let root = Cgroups::find()
+        .context("no cgroup v2 hierarchy is mounted")
+        .hint(HINT)?
+        .mount_point;
+    let is_cgroup = |directory: &PathBuf| directory.join("cgroup.controllers").exists();
+    let candidates = [
+        path.to_owned(),
+        root.join(path.strip_prefix("/").unwrap_or(path)),
+    ];
+    candidates
+        .into_iter()
+        .find(is_cgroup)
+        .with_context(|| format!("there is no cgroup {}", path.display()))
+        .hint(HINT)
+}

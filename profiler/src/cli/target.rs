@@ -1,0 +1,144 @@
+//! The TARGET arguments that every capturing command shares.
+
+use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+
+use anyhow::Result;
+
+use crate::{
+    capture::{Launch, Scope, Target, parse_cpu_list},
+    invoker::Invoker,
+};
+
+/// Keeps clap from taking a `Vec` for a repeated argument.
+type CpuList = Vec<u32>;
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// The whole machine, which is the default; a command is then only a timer
+    #[arg(short, long, conflicts_with_all = ["pid", "tid", "cgroup"])]
+    all_cpus: bool,
+
+    /// Running processes, and the children that they start
+    #[arg(short, long, value_delimiter = ',', conflicts_with_all = ["tid", "cgroup"])]
+    pid: Vec<u32>,
+
+    /// Running threads
+    #[arg(short, long, value_delimiter = ',', conflicts_with = "cgroup")]
+    tid: Vec<u32>,
+
+    /// A cgroup (v2) and its descendants, such as system.slice/nginx.service
+    #[arg(short = 'G', long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+
+    /// Only these CPUs, such as 0,2-3
+    #[arg(short = 'C', long, value_name = "LIST", value_parser = parse_cpu_list)]
+    cpu: Option<CpuList>,
+
+    /// Stop after this long: 10, 500ms, 2m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+
+    /// Under sudo, run the command as root and not as you
+    #[arg(long, requires = "command")]
+    as_root: bool,
+
+    /// Do not ask Node and the JVM to describe their compiled code
+    #[arg(long)]
+    no_runtime_hints: bool,
+
+    /// A command to run, with all its descendants
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    /// Fails if something named does not exist.
+    pub fn target(&self) -> Result<Target> {
+        let names_another = self.all_cpus
+            || !self.pid.is_empty()
+            || !self.tid.is_empty()
+            || self.cgroup.is_some()
+            || self.cpu.is_some();
+        let scope = Scope {
+            pids: self.pid.clone(),
+            tids: self.tid.clone(),
+            cgroup: self.cgroup.clone(),
+            cpus: self.cpu.clone(),
+            follows_command: !self.command.is_empty() && !names_another,
+        };
+        let command = (!self.command.is_empty()).then(|| {
+            let user = Invoker::behind_sudo().filter(|_| !self.as_root);
+            let environment =
+                user.map_or_else(|| env::vars_os().collect(), |user| user.environment());
+            Launch {
+                words: self.command.clone(),
+                environment,
+                user,
+                is_silenced: false,
+            }
+        });
+        Ok(Target {
+            scope: scope.resolved()?,
+            command,
+            runtime_hints: !self.no_runtime_hints,
+        })
+    }
+}
+
+/// The target in a few words: `the whole machine`, `process 42`.
+pub fn describe(target: &Target) -> String {
+    let list = |noun: &str, plural: &str, ids: &[u32]| {
+        let ending = if ids.len() > 1 { plural } else { "" };
+        format!(
+            "{noun}{ending} {}",
+            ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",")
+        )
+    };
+    let Target { scope, command, .. } = target;
+    let whom = match (command, &scope.cgroup) {
+        (Some(command), _) if scope.follows_command => command.words[0].display().to_string(),
+        (_, Some(cgroup)) => format!("cgroup {}", cgroup.display()),
+        _ if !scope.pids.is_empty() => list("process", "es", &scope.pids),
+        _ if !scope.tids.is_empty() => list("thread", "s", &scope.tids),
+        _ if scope.cpus.is_some() => "everything".to_owned(),
+        _ => "the whole machine".to_owned(),
+    };
+    scope.cpus.as_ref().map_or(whom.clone(), |cpus| {
+        format!("{whom} on {}", list("CPU", "s", cpus))
+    })
+}
+
+/// A bare number is seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("expected a time above zero, such as 10, 500ms or 2m".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_seconds_unless_they_say_otherwise() {
+        for (text, milliseconds) in [
+            ("10", 10_000),
+            ("0.5", 500),
+            ("500ms", 500),
+            ("2m", 120_000),
+        ] {
+            assert_eq!(
+                parse_duration(text),
+                Ok(Duration::from_millis(milliseconds))
+            );
+        }
+        for bad in ["0", "-1", "nan", "1e99", "soon", ""] {
+            assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+}

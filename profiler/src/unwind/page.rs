@@ -1,0 +1,122 @@
+//! The rules for one page of a file's code.
+
+use std::ops::Range;
+
+use gimli::{UnwindContext, UnwindSection};
+use indexmap::IndexSet;
+use profiler_common::rule::{PAGE_SHIFT, Rule, kind};
+use rustc_hash::FxBuildHasher;
+
+use super::{
+    arch,
+    cfi::{CallFrames, Reader, Section, Segment},
+};
+
+const PAGE_BYTES: u64 = 1 << PAGE_SHIFT;
+/// Bounds the work that a hostile file can cause. Real pages need a few thousand.
+const MAX_CFI_ROWS: usize = 1 << 20;
+
+/// The rules from file offset `start` on, each with its distance from there. The first is at 0.
+pub fn rules(frames: &CallFrames, elf: &[u8], start: u64) -> Vec<(u16, Rule)> {
+    let mut canvas = Canvas {
+        elf,
+        start,
+        rules: IndexSet::from_iter([Rule::NO_DATA]),
+        bytes: vec![0; PAGE_BYTES as usize],
+        rows_left: MAX_CFI_ROWS,
+    };
+    canvas.paint_signal_trampolines();
+    for segment in frames.code_segments() {
+        canvas.paint_section(&frames.debug_frame(), segment);
+        if let Some(section) = frames.eh_frame(elf) {
+            canvas.paint_section(&section, segment);
+        }
+    }
+    let mut next = 0;
+    let runs = canvas.bytes.chunk_by(PartialEq::eq).map(|run| {
+        next += run.len();
+        ((next - run.len()) as u16, canvas.rules[run[0] as usize])
+    });
+    runs.collect()
+}
+
+/// A rule for each byte. Painting copes with FDEs that overlap or leave gaps; the last one wins.
+struct Canvas<'a> {
+    elf: &'a [u8],
+    start: u64,
+    rules: IndexSet<Rule, FxBuildHasher>,
+    bytes: Vec<u32>,
+    rows_left: usize,
+}
+
+impl Canvas<'_> {
+    fn paint(&mut self, offsets: Range<u64>, rule: Rule) {
+        let within = |offset: u64| offset.saturating_sub(self.start).min(PAGE_BYTES) as usize;
+        let range = within(offsets.start)..within(offsets.end);
+        if !range.is_empty() {
+            self.bytes[range].fill(self.rules.insert_full(rule).0 as u32);
+        }
+    }
+
+    fn paint_signal_trampolines(&mut self) {
+        let length = arch::SIGRETURN.len() as u64;
+        let from = self.start.saturating_sub(length);
+        let code = self.elf.get(from as usize..).unwrap_or_default();
+        let code = &code[..code.len().min((PAGE_BYTES + 2 * length) as usize)];
+        for found in memchr::memmem::find_iter(code, arch::SIGRETURN) {
+            // The handler returns to its first byte, which is looked up one earlier.
+            let offset = from + found as u64;
+            self.paint(
+                offset.saturating_sub(1)..offset + length,
+                Rule::of_kind(kind::SIGNAL),
+            );
+        }
+    }
+
+    fn paint_section<'a, S: UnwindSection<Reader<'a>>>(
+        &mut self,
+        section: &Section<'a, S>,
+        segment: &Segment,
+    ) {
+        let first = self.start.max(segment.offset);
+        let end = (self.start + PAGE_BYTES).min(segment.offset + segment.size);
+        if first >= end {
+            return;
+        }
+        let address = |offset| offset - segment.offset + segment.address;
+        let offset = |address: u64| {
+            address.saturating_sub(segment.address).min(segment.size) + segment.offset
+        };
+        let mut context = UnwindContext::new();
+        for fde in section.around(address(first)..address(end)) {
+            let fde_end = offset(fde.end_address());
+            let mut painted_to = offset(fde.initial_address());
+            let mut rule = Rule::of_kind(kind::SIGNAL);
+            if !fde.is_signal_trampoline() {
+                let mut rows = fde.rows(&section.frames, &section.bases, &mut context).ok();
+                while painted_to < end
+                    && self.rows_left > 0
+                    && let Some(Ok(Some(row))) = rows.as_mut().map(|rows| rows.next_row())
+                {
+                    self.rows_left -= 1;
+                    let row_end = offset(row.end_address()).min(fde_end);
+                    if row_end >= first.min(fde_end) {
+                        rule = arch::rule_of(row, &section.frames);
+                        self.paint(painted_to..row_end, rule);
+                    }
+                    painted_to = painted_to.max(row_end);
+                }
+                if self
+                    .elf
+                    .get(fde_end as usize..)
+                    .is_some_and(|code| code.starts_with(arch::SYSCALL))
+                    && painted_to == fde_end
+                {
+                    self.paint(fde_end..fde_end + arch::BYTES_AFTER_CLONE, rule);
+                }
+                rule = Rule::of_kind(kind::UNSUPPORTED);
+            }
+            self.paint(painted_to..fde_end, rule);
+        }
+    }
+}
