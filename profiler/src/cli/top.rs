@@ -1,10 +1,150 @@
 //! `profiler top`.
 
-use std::process::ExitCode;
+use std::{panic, process::ExitCode, sync::mpsc, thread, time::Duration};
+
+use anyhow::Result;
+
+use super::{
+    annotate::SourceArgs,
+    input::StackFilterArgs,
+    report::to_stdout,
+    sampling::{self, SamplingArgs},
+    symbols::SymbolArgs,
+    target::{TargetArgs, describe, parse_duration},
+};
+use crate::{
+    capture::{Ending, Options, Progress, privileges},
+    profile::Profile,
+    recorder,
+    terminal::{note, printable},
+    view::{
+        annotate::Annotator,
+        browser::{self, live::Live},
+        text::{facts, summary},
+    },
+};
+
+/// Even machine-wide: a view of the last few seconds needs the samples.
+const HERTZ: u64 = 999;
 
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+#[command(after_help = "The rate is 999 Hz unless you give another.")]
+pub struct Args {
+    /// The time between updates
+    #[arg(short, long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
+    delay: Duration,
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+    /// How long until half of the samples have faded from view
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_duration)]
+    half_life: Duration,
+
+    /// Add samples up instead of letting them fade
+    #[arg(long)]
+    no_decay: bool,
+
+    /// Print each update's own samples as text, even on a terminal
+    #[arg(long)]
+    stdio: bool,
+
+    /// How many functions to print as text
+    #[arg(short = 'E', long, value_name = "N", default_value_t = 15)]
+    entries: usize,
+
+    /// Accepted as in perf; stacks are always recorded
+    #[arg(short = 'g')]
+    _with_stacks: bool,
+
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    #[command(flatten)]
+    filter: StackFilterArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let options = Options::new(args.target.target()?, args.target.duration, args.delay);
+    privileges::require_essential()?;
+    let ending = if args.stdio || !browser::is_possible() {
+        capture(&args, options, |slice| print(&slice, args.entries))?
+    } else {
+        browse(&args, options)?
+    };
+    Ok(ending.exit_code())
+}
+
+fn capture(
+    args: &Args,
+    options: Options<'_>,
+    mut show: impl FnMut(Profile) -> Result<()> + Send,
+) -> Result<Ending> {
+    let mut probes = args.sampling.probes(HERTZ)?;
+    let filter = args.filter.filter();
+    let sources = args.symbols.sources()?;
+    recorder::record(
+        options,
+        &mut sampling::borrowed(&mut probes),
+        sources,
+        |mut slice| {
+            filter.apply(&mut slice);
+            show(slice)
+        },
+    )
+}
+
+fn print(profile: &Profile, entries: usize) -> Result<()> {
+    to_stdout(|out| {
+        if let Some(origin) = facts::origin(&profile.about) {
+            writeln!(out, "{}", printable(&origin))?;
+        }
+        summary::write_at_most(profile, entries, out)?;
+        Ok(writeln!(out)?)
+    })?;
+    profile.about.notes.iter().for_each(note);
+    Ok(())
+}
+
+/// The capture keeps this thread, and the browser gets another. The end of either ends both.
+fn browse(args: &Args, mut options: Options<'_>) -> Result<Ending> {
+    let title = describe(&options.target);
+    let (sources, source_dirs) = (args.symbols.sources()?, args.source.dirs()?);
+    if let Some(command) = &mut options.target.command {
+        command.is_silenced = true;
+    }
+    let stopper = options.stopper.clone();
+    let (start, started) = mpsc::channel();
+    options.on_progress = Box::new(move |progress| {
+        if matches!(progress, Progress::Started) {
+            let _ = start.send(());
+        }
+    });
+    let (slices, arrivals) = mpsc::sync_channel(1);
+    let live = Live::new(args.half_life, !args.no_decay);
+    let screen = thread::spawn(move || {
+        // A capture that cannot start should say why on an undisturbed terminal.
+        started.recv()?;
+        let annotator = Annotator::new(sources, source_dirs);
+        let shown = browser::watch(title, live, &arrivals, annotator);
+        stopper.stop();
+        shown
+    });
+    let ending = capture(args, options, move |slice| {
+        // The last slice comes after the user has quit.
+        let _ = slices.send(slice);
+        Ok(())
+    });
+    let shown = screen
+        .join()
+        .unwrap_or_else(|cause| panic::resume_unwind(cause));
+    let (ending, shown) = (ending?, shown?);
+    print(&shown, args.entries)?;
+    Ok(ending)
 }

@@ -10,6 +10,7 @@ use super::{
     x86_64::{Instruction, disassemble},
 };
 use crate::{
+    error,
     profile::{
         Object, ObjectId, Profile,
         analysis::{
@@ -48,10 +49,9 @@ impl Binaries {
         let object = &profile.objects[object];
         self.found.entry(object.clone()).or_insert_with(|| {
             let found = Binary::find(object, &profile.about.kernel_release, &self.sources);
-            // Causes first, then what to try.
             found.map_err(|error| {
-                let links: Vec<_> = error.chain().rev().map(ToString::to_string).collect();
-                links.join(" ")
+                let hints = error::hints(&error).map(|hint| format!("; {hint}"));
+                error::causes(&error) + &hints.collect::<String>()
             })
         })
     }

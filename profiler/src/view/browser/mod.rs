@@ -47,7 +47,7 @@ pub fn browse(title: String, profile: Profile, annotator: Annotator) -> anyhow::
     run(&mut App::new(title, profile, annotator, None), None)
 }
 
-/// Shows `slices` as they arrive, until they end or the user quits. Gives what was last shown.
+/// Shows `slices` as they arrive, until they end or the user quits. Gives what has not yet faded.
 pub fn watch(
     title: String,
     live: Live,
@@ -56,7 +56,7 @@ pub fn watch(
 ) -> anyhow::Result<Profile> {
     let mut app = App::new(title, Profile::default(), annotator, Some(live));
     run(&mut app, Some(slices))?;
-    Ok(app.profile)
+    Ok(app.live.as_ref().map(Live::current).unwrap_or_default())
 }
 
 fn run(app: &mut App, slices: Option<&Receiver<Profile>>) -> anyhow::Result<()> {

@@ -106,7 +106,7 @@ pub fn losses(about: &About) -> Vec<String> {
         let what = if cause.starts_with("cut_") {
             format!("Truncated: {}", counted(count, "stack"))
         } else {
-            format!("Lost: {}", grouped(count))
+            format!("Lost: {}", counted(count, "sample"))
         };
         match explanation(cause) {
             Some(words) => format!("{what} ({cause}): {words}"),
@@ -121,6 +121,19 @@ fn explanation(cause: &str) -> Option<&'static str> {
         "map_full" => "the kernel's table of counts was full; lower -F, or narrow the target",
         "ring_full" => "the buffer from the kernel was full; lower -F, or narrow the target",
         "throttled" => "the kernel throttled the event; lower -F",
+        "scratch_busy" => "samples interrupted each other; sample fewer events at once",
+        "skipped_by_kernel" => "the timer fired while its CPU was busy with other BPF work",
+        "stack_forgotten" => "their stacks did not arrive from the kernel",
+        "output_too_slow" => "samples came faster than they could be named and written",
+        "malformed_record" => "the kernel side sent records that could not be read",
+        "cut_too_deep" => "deeper than the limit, so the outermost frames are missing",
+        "cut_kernel_stack" => "deeper in the kernel than kernel.perf_event_max_stack allows",
+        "cut_no_unwind_data" => "code with neither unwind tables nor frame pointers",
+        "cut_unsupported_rule" => "code with an unwind rule that cannot be followed",
+        "cut_unreadable_stack" => "stack memory that could not be read",
+        "cut_bad_return_address" => "a return address that is not in any code",
+        "cut_32_bit" => "32-bit code, which is not unwound",
+        "cut_ring_full" => "no room to copy the stack while its unwind tables were loading",
         _ => return None,
     })
 }

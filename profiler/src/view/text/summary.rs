@@ -21,7 +21,11 @@ use crate::{
 
 /// Plain text, as it may go to either stream.
 pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let most = if profile.events.len() > 1 { 5 } else { 8 };
+    write_at_most(profile, if profile.events.len() > 1 { 5 } else { 8 }, out)
+}
+
+/// With up to `most` functions for each event.
+pub fn write_at_most(profile: &Profile, most: usize, out: &mut dyn Write) -> io::Result<()> {
     for (id, event) in profile.events.iter() {
         let stacks = Stacks::new(profile, id);
         let headline = facts::headline(profile, event, &stacks.total);

@@ -1,0 +1,97 @@
+//! `diff`.
+
+use std::fs;
+
+use super::{rows, with_shares};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        only_changes_beyond_noise_are_marked,
+        fail_above_needs_a_significant_growth_of_that_size,
+        the_picture_is_red_where_a_share_grew,
+        a_function_that_went_from_a_quarter_to_half_is_significant,
+    ]
+}
+
+fn with_pair() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("before", "main;hot 250\nmain;rest 650\nmain;same 100\n");
+    sandbox.write("after", "main;hot 1000\nmain;rest 780\nmain;same 220\n");
+    sandbox
+}
+
+fn only_changes_beyond_noise_are_marked() -> Outcome {
+    assert_eq!(
+        rows(&with_pair().profiler("diff before after").succeeds().stdout),
+        [
+            "65.00% 39.00% -26.00 * 650 780 +130 [.] rest",
+            "25.00% 50.00% +25.00 * 250 1,000 +750 [.] hot",
+            "10.00% 11.00% +1.00 100 220 +120 [.] same",
+        ]
+    );
+    Ok(())
+}
+
+fn fail_above_needs_a_significant_growth_of_that_size() -> Outcome {
+    let sandbox = with_pair();
+    let run = |words: &str, status| sandbox.profiler(words).exits_with(status);
+    let failed = run("diff before after --json --fail-above 0.5", 1);
+    assert!(!failed.says(&["hot (+25.00)"]).stderr.contains("same"));
+    assert_eq!(failed.json()["rows"][1]["after"], 50.0);
+    run("diff before after --fail-above 25.5", 0);
+    run("diff before before --fail-above 0", 0);
+    Ok(())
+}
+
+fn the_picture_is_red_where_a_share_grew() -> Outcome {
+    let sandbox = with_pair();
+    sandbox.profiler("diff before after -o out.svg").succeeds();
+    let svg = fs::read_to_string(sandbox.path("out.svg")).unwrap();
+    let document = roxmltree::Document::parse(&svg).unwrap();
+    let redness = |name: &str| {
+        let mut titles = document.descendants().filter(|n| n.has_tag_name("title"));
+        let title = titles
+            .find(|n| n.text().unwrap().starts_with(name))
+            .unwrap();
+        let fill = title
+            .next_sibling_element()
+            .unwrap()
+            .attribute("fill")
+            .unwrap();
+        let channels = hex::decode(&fill[1..]).unwrap();
+        i32::from(channels[0]) - i32::from(channels[2])
+    };
+    assert!(redness("hot") > 100 && redness("rest") < -100 && redness("same").abs() < 10);
+
+    sandbox
+        .profiler("diff before after -o out.txt")
+        .exits_with(2)
+        .says(&[".html or .svg"]);
+    sandbox
+        .profiler("diff before out.svg -o out.svg")
+        .exits_with(2)
+        .says(&["one of the inputs"]);
+    Ok(())
+}
+
+fn a_function_that_went_from_a_quarter_to_half_is_significant() -> Outcome {
+    let sandbox = with_shares()?;
+    sandbox.install(crate::support::compile("shares.c", "gcc -O1")?, "rebuilt");
+    sandbox
+        .profiler("record -o before -- ./shares 100 300")
+        .succeeds();
+    sandbox
+        .profiler("record -o after -- ./rebuilt 200 200")
+        .succeeds();
+    let diff = sandbox
+        .profiler("diff before after --json")
+        .succeeds()
+        .json();
+    let mut rows = diff["rows"].as_array().unwrap().iter();
+    let hot = rows.find(|row| row["symbol"] == "hot").unwrap();
+    let near = |key: &str, share: f64| (hot[key].as_f64().unwrap() - share).abs() < 8.0;
+    assert!(near("before", 25.0) && near("after", 50.0), "{hot}");
+    assert_eq!(hot["significant"], true);
+    Ok(())
+}
