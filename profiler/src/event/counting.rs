@@ -18,6 +18,8 @@ pub enum Scope {
     Threads {
         tids: Vec<u32>,
         with_descendants: bool,
+        /// Only while they run on these.
+        cpus: Option<Vec<u32>>,
     },
     /// Everything on these CPUs, or everything in one cgroup.
     Cpus {
@@ -101,19 +103,9 @@ impl Counters {
     }
 }
 
-/// Says where counts of `events` will fall short of what `scope` covers.
-pub fn note_limits(events: &[Event], scope: &Scope) {
-    let follows_descendants = match scope {
-        Scope::Launched(_) => true,
-        Scope::Threads {
-            with_descendants, ..
-        } => *with_descendants,
-        Scope::Cpus { .. } => false,
-    };
-    for event in events
-        .iter()
-        .filter(|event| follows_descendants && !can_inherit(event))
-    {
+/// Says which of `events` will miss the descendants of a process.
+pub fn note_uninherited(events: &[Event]) {
+    for event in events.iter().filter(|event| !can_inherit(event)) {
         note(format!(
             "{} is not counted in threads and processes that start later; `profiler record -e` \
              and `profiler stat -a` follow them",
@@ -144,9 +136,7 @@ fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_e
                 Some(cgroup) => builder.observe_cgroup(cgroup),
                 None => builder.any_pid(),
             };
-            let cpus = cpus.iter().filter(|&&cpu| event.exists_on(cpu));
-            cpus.map(|&cpu| builder.one_cpu(cpu as usize).build())
-                .collect()
+            on_each(cpus, event, &mut builder).into_iter().collect()
         }
         _ if event.is_machine_wide() => {
             return Err(failure(
@@ -164,17 +154,32 @@ fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_e
         Scope::Threads {
             tids,
             with_descendants,
+            cpus,
         } => {
             builder.inherit(*with_descendants && can_inherit(event));
+            let mut counters = Vec::new();
+            for &tid in tids {
+                builder.observe_pid(tid as i32);
+                match cpus {
+                    Some(cpus) => counters.extend(on_each(cpus, event, &mut builder)),
+                    None => counters.push(builder.build()),
+                }
+            }
             let has_ended = |error: &io::Error| error.raw_os_error() == Some(libc::ESRCH);
-            let counters = tids
-                .iter()
-                .map(|&tid| builder.observe_pid(tid as i32).build());
-            counters
-                .filter(|counter| !counter.as_ref().is_err_and(has_ended))
-                .collect()
+            counters.retain(|counter| !counter.as_ref().is_err_and(has_ended));
+            counters.into_iter().collect()
         }
     })
+}
+
+fn on_each(
+    cpus: &[u32],
+    event: &Event,
+    builder: &mut Builder,
+) -> Vec<io::Result<perf_event::Counter>> {
+    let cpus = cpus.iter().filter(|&&cpu| event.exists_on(cpu));
+    cpus.map(|&cpu| builder.one_cpu(cpu as usize).build())
+        .collect()
 }
 
 /// With the field names that `perf stat -vv` uses.

@@ -15,11 +15,7 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use perf_event::{Builder, SampleFlag, events::Raw};
 
-pub use self::{
-    spec::resolve,
-    support::{is_unsupported, why_unsupported},
-    tracepoint::Tracepoint,
-};
+pub use self::{spec::resolve, support::why_unsupported, tracepoint::Tracepoint};
 
 /// The values of `perf_event_attr.type` that are the same on every machine.
 mod kind {

@@ -1,0 +1,226 @@
+//! Counting over a target, from its start to whatever ends it.
+
+use std::{
+    fs::File,
+    future,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use nix::sys::{
+    resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit},
+    time::TimeValLike,
+};
+use procfs::process::Process;
+use tokio::{
+    runtime::Runtime,
+    time::{MissedTickBehavior, interval_at, sleep},
+};
+
+use crate::{
+    capture::{Attached, Command, Interrupts, Launch, Launched, Target, online_cpus, status_code},
+    event::{
+        Event,
+        counting::{self, Counters, Scope},
+    },
+    view::stat::Run,
+};
+
+/// How often we look whether the processes that we attached to have ended.
+const POLL: Duration = Duration::from_millis(20);
+
+pub struct Counter<'a> {
+    events: Vec<Event>,
+    target: &'a Target,
+    duration: Option<Duration>,
+    interval: Option<Duration>,
+    runtime: Runtime,
+    /// Kept between runs, so that none is missed.
+    interrupts: Interrupts,
+}
+
+pub struct Ended {
+    /// `None` if the counts were given by interval.
+    pub total: Option<Run>,
+    /// The command's, if it ended by itself.
+    pub status: Option<u8>,
+    pub was_interrupted: bool,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(
+        events: Vec<Event>,
+        target: &'a Target,
+        duration: Option<Duration>,
+        interval: Option<Duration>,
+    ) -> Result<Self> {
+        let scope = &target.scope;
+        if scope.follows_command || !scope.pids.is_empty() {
+            counting::note_uninherited(&events);
+        }
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        let interrupts = runtime.block_on(async { Interrupts::listen() })?;
+        Ok(Self {
+            events,
+            target,
+            duration,
+            interval,
+            runtime,
+            interrupts,
+        })
+    }
+
+    /// As they were counted, which can be narrower than they were asked for.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// One run. `on_interval` gets each interval's counts and its end, since the start.
+    pub fn count(
+        &mut self,
+        mut on_interval: impl FnMut(&[Event], Run, Duration) -> Result<()>,
+    ) -> Result<Ended> {
+        let held = self.target.command.as_ref().map(Launch::hold).transpose()?;
+        let _descriptors = MoreDescriptors::allow()?;
+        let scope = scope(self.target, held.as_ref())?;
+        let mut counters = Counters::open(&mut self.events, &scope)?;
+        let mut attached = Attached::watch(&self.target.scope);
+        let times_before = children_times()?;
+
+        if !self.target.scope.follows_command {
+            counters.enable()?;
+        }
+        let start = Instant::now();
+        let mut last = start;
+        let mut take = || -> Result<(Run, Duration)> {
+            let (now, counts) = (Instant::now(), counters.take()?);
+            let elapsed = now - std::mem::replace(&mut last, now);
+            Ok((
+                Run {
+                    counts,
+                    elapsed,
+                    cpu_times: None,
+                },
+                now - start,
+            ))
+        };
+        let child = held.map(Launched::release).transpose()?;
+        log::debug!("counting has begun");
+
+        self.runtime.block_on(async {
+            let mut command = Command::watch(child)?;
+            let mut ticks = self.interval.map(|period| {
+                let mut ticks = interval_at((start + period).into(), period);
+                ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+                ticks
+            });
+            let over = target_is_over(self.duration, attached.as_mut());
+            tokio::pin!(over);
+            let mut was_interrupted = false;
+            let rest = loop {
+                tokio::select! {
+                    biased;
+                    () = self.interrupts.next() => was_interrupted = true,
+                    _ = command.ended() => {}
+                    () = &mut over => {}
+                    Some(_) = async { Some(ticks.as_mut()?.tick().await) } => {
+                        match take().and_then(|(run, time)| on_interval(&self.events, run, time)) {
+                            Ok(()) => continue,
+                            Err(error) => break Err(error),
+                        }
+                    }
+                }
+                break take();
+            };
+            let status = command.end(was_interrupted).await.map(status_code);
+            let (mut run, time) = rest?;
+            if self.interval.is_some() {
+                on_interval(&self.events, run, time)?;
+                return Ok(Ended {
+                    total: None,
+                    status,
+                    was_interrupted,
+                });
+            }
+            if self.target.scope.follows_command {
+                let times = children_times()?;
+                run.cpu_times = Some([0, 1].map(|which| times[which] - times_before[which]));
+            }
+            Ok(Ended {
+                total: Some(run),
+                status,
+                was_interrupted,
+            })
+        })
+    }
+}
+
+async fn target_is_over(duration: Option<Duration>, attached: Option<&mut Attached>) {
+    let have_ended = async {
+        let Some(attached) = attached else {
+            return future::pending().await;
+        };
+        while !attached.have_ended() {
+            sleep(POLL).await;
+        }
+    };
+    let _ = tokio::time::timeout(duration.unwrap_or(Duration::MAX), have_ended).await;
+}
+
+fn scope(target: &Target, held: Option<&Launched>) -> Result<Scope> {
+    let scope = &target.scope;
+    if let Some(held) = held.filter(|_| scope.follows_command) {
+        return Ok(Scope::Launched(held.pid));
+    }
+    if scope.pids.is_empty() && scope.tids.is_empty() {
+        let open = |path| File::open(path).context("cannot open the cgroup");
+        return Ok(Scope::Cpus {
+            cpus: scope.cpus.clone().map_or_else(online_cpus, Ok)?,
+            cgroup: scope.cgroup.as_ref().map(open).transpose()?,
+        });
+    }
+    let mut tids = scope.tids.clone();
+    for &pid in &scope.pids {
+        let threads = Process::new(pid as i32).and_then(|process| process.tasks());
+        let threads =
+            threads.with_context(|| format!("cannot list the threads of process {pid}"))?;
+        tids.extend(threads.flatten().map(|thread| thread.tid as u32));
+    }
+    tids.sort_unstable();
+    tids.dedup();
+    Ok(Scope::Threads {
+        tids,
+        with_descendants: !scope.pids.is_empty(),
+        cpus: scope.cpus.clone(),
+    })
+}
+
+/// The CPU time of the commands that have ended: in user code, and in the kernel.
+fn children_times() -> Result<[Duration; 2]> {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
+    let times = [usage.user_time(), usage.system_time()];
+    Ok(times.map(|time| Duration::from_micros(time.num_microseconds() as u64)))
+}
+
+/// Lifts the limit on open descriptors until it is dropped, so that no command inherits that.
+struct MoreDescriptors {
+    soft: u64,
+    hard: u64,
+}
+
+impl MoreDescriptors {
+    fn allow() -> Result<Self> {
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        // With the old limit most counts still work, and the rest say what they lack.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+        Ok(Self { soft, hard })
+    }
+}
+
+impl Drop for MoreDescriptors {
+    fn drop(&mut self) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, self.soft, self.hard);
+    }
+}

@@ -1,0 +1,166 @@
+//! `profiler stat`.
+
+mod counter;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use clap::value_parser;
+
+use self::counter::Counter;
+use super::target::{TargetArgs, describe};
+use crate::{
+    capture::Target,
+    error::Usage,
+    event::{self, Event, counting::Count},
+    output::{Access, Output},
+    terminal::note,
+    view::stat::{Layout, Run, Summary},
+};
+
+/// After the clock; each `-d` adds a line.
+const DEFAULT_EVENTS: [&str; 4] = [
+    "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses",
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// What to count, instead of perf's default set; `profiler list` has the names
+    #[arg(short, long = "event", value_name = "EVENT,...")]
+    events: Vec<String>,
+
+    /// Add cache events (twice or three times for more)
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    detailed: u8,
+
+    /// Run the command this many times, and show the mean and its standard error
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    repeat: u32,
+
+    /// Print the counts of each interval of this many milliseconds
+    #[arg(short = 'I', long, value_name = "MS", conflicts_with = "repeat", value_parser = value_parser!(u32).range(1..))]
+    interval_print: Option<u32>,
+
+    /// Put commas between thousands, which is the default
+    #[arg(short = 'B', long, overrides_with = "no_big_num")]
+    big_num: bool,
+
+    /// Print plain numbers
+    #[arg(long)]
+    no_big_num: bool,
+
+    /// Print only the fields, with this between them
+    #[arg(short = 'x', long, value_name = "SEP", conflicts_with = "json")]
+    field_separator: Option<String>,
+
+    /// Print JSON
+    #[arg(short, long)]
+    json: bool,
+
+    /// Write the counts to this file
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    target: TargetArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let target = args.target.target()?;
+    if args.repeat > 1 && target.command.is_none() && args.target.duration.is_none() {
+        return Err(Usage("--repeat needs a command or --duration".into()).into());
+    }
+    let events = event::resolve(&args.specs(&target))?;
+    let mut output = Output::create(&args.output, Access::Shared)?;
+    let layout = Layout {
+        separator: args.field_separator.as_deref(),
+        group_digits: !args.no_big_num,
+    };
+    let interval = args
+        .interval_print
+        .map(|ms| Duration::from_millis(ms.into()));
+    let mut counter = Counter::new(events, &target, args.target.duration, interval)?;
+
+    let mut is_first = true;
+    let mut print = |events: &[Event], runs: &[Run], time: Option<Duration>| {
+        let summary = Summary::new(events, runs).expect("there is a run");
+        output.fill(|mut out| {
+            match time {
+                _ if args.json => writeln!(out, "{}", summary.json(time))?,
+                None => summary.write_total(&subject(&target), layout, &mut out)?,
+                Some(time) => {
+                    if is_first {
+                        layout.write_interval_heading(&mut out)?;
+                    }
+                    summary.write_interval(time, layout, &mut out)?;
+                }
+            }
+            Ok(())
+        })?;
+        if std::mem::take(&mut is_first) {
+            // A file of intervals can be followed as it grows.
+            output.publish(None)?;
+            explain_gaps(events, &runs[0]);
+        }
+        Ok(())
+    };
+
+    let (mut runs, mut status) = (Vec::new(), 0);
+    for _ in 0..args.repeat {
+        let ended = counter.count(|events, run, time| print(events, &[run], Some(time)))?;
+        status = ended.status.filter(|&code| code != 0).unwrap_or(status);
+        // Part of a run would spoil the mean of whole ones.
+        if !ended.was_interrupted || runs.is_empty() {
+            runs.extend(ended.total);
+        }
+        if ended.was_interrupted {
+            break;
+        }
+    }
+    if !runs.is_empty() {
+        print(counter.events(), &runs, None)?;
+    }
+    Ok(ExitCode::from(status))
+}
+
+impl Args {
+    fn specs(&self, target: &Target) -> Vec<String> {
+        let mut specs = self.events.clone();
+        if specs.is_empty() {
+            let watches_cpus = target.scope.is_machine_wide() || target.scope.cgroup.is_some();
+            let clock = if watches_cpus {
+                "cpu-clock"
+            } else {
+                "task-clock"
+            };
+            specs = vec![clock.into(), DEFAULT_EVENTS[0].into()];
+        }
+        let details = DEFAULT_EVENTS[1..].iter().take(self.detailed.into());
+        specs.extend(details.map(|&list| list.into()));
+        specs
+    }
+}
+
+fn subject(target: &Target) -> String {
+    match &target.command {
+        Some(command) if target.scope.follows_command => {
+            format!("'{}'", command.words.join(" ".as_ref()).display())
+        }
+        _ => describe(target),
+    }
+}
+
+fn explain_gaps(events: &[Event], run: &Run) {
+    let gaps = events.iter().zip(&run.counts);
+    let gaps = gaps.filter(|(_, count)| **count == Count::Unsupported);
+    let mut reasons: Vec<_> = gaps
+        .filter_map(|(event, _)| event::why_unsupported(event))
+        .collect();
+    reasons.dedup();
+    for reason in reasons {
+        note(format!("<not supported>: {reason}"));
+    }
+}
