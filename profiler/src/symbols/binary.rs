@@ -16,13 +16,13 @@ use super::{
     elf::{Elf, Extents, Layout, Opened, Symbol, SymbolTable, plt},
     kernel,
     search::{Search, Wanted},
-    shielded,
 };
 use crate::{
     error::{self, failure},
     process::{MappedFile, Root},
     profile::{CodeKind, Object},
     runtime::{self, FunctionTable},
+    shield::shielded,
 };
 
 const VDSO: &str = "[vdso]";

@@ -9,12 +9,12 @@ use super::{
     answer::{line, start_in_stand_in},
     kernel,
     search::{Search, Wanted, is_build_id},
-    shielded,
 };
 use crate::{
     error,
     process::Root,
     profile::{CodeKind, Frame, FrameId, Object, ObjectId, Profile},
+    shield::shielded,
 };
 
 /// Gives a stored profile the names and lines that `sources` and this machine can add.

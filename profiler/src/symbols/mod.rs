@@ -12,12 +12,11 @@ mod later;
 mod missing;
 mod namer;
 mod search;
-mod shield;
 
 pub use crate::runtime::Place;
+pub use crate::shield::shielded;
 pub use binary::{Binary, FunctionSymbol};
 pub use later::name_later;
 pub use missing::missing_symbols;
 pub use namer::Namer;
 pub use search::Sources;
-pub use shield::shielded;

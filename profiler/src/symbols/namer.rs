@@ -10,13 +10,14 @@ use std::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Binary, Sources, answer::Answer, generated::Generated, kernel::Kernel, search::Search, shielded,
+    Binary, Sources, answer::Answer, generated::Generated, kernel::Kernel, search::Search,
 };
 use crate::{
     error,
     process::{Code, MappedFile},
     profile::{CodeKind, FrameId, Object, Profile},
     runtime::Reach,
+    shield::shielded,
 };
 
 /// A file that has shown no new address for this long gives up its parsed tables.
@@ -175,10 +176,13 @@ impl KnownFile {
             Tables::Loaded { binary, .. } => Some(binary),
         };
         let learned = shielded(|| {
-            let binary = match loaded {
+            let unchanged = mapped.is_unchanged();
+            let binary = match loaded.filter(|_| unchanged) {
                 Some(binary) => binary,
                 None => Box::new(Binary::of_mapped(mapped, search)?),
             };
+            let same_build = !self.build_id.is_empty() && self.build_id == binary.build_id();
+            anyhow::ensure!(unchanged || same_build, "it was written over after it ran");
             let answer = |offset| {
                 Answer::new(binary.places(offset), || {
                     binary.function_start(offset).unwrap_or(offset)

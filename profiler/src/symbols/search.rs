@@ -14,11 +14,11 @@ use object::Object;
 use super::{
     debuginfod::{Artifact, Debuginfod},
     elf::{Elf, Opened},
-    shielded,
 };
 use crate::{
     error::{self, Hint},
     process::Root,
+    shield::shielded,
 };
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";

@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         a_section_that_claims_to_be_huge_is_refused,
         endless_nesting_is_refused,
         a_discarded_function_names_nothing,
+        a_program_cut_or_written_over_lends_no_names,
         links_to_a_fifo_do_not_hang,
         links_do_not_lead_out_of_a_container,
         random_damage_never_fails_a_report,
@@ -108,6 +109,23 @@ fn a_discarded_function_names_nothing() -> Outcome {
         let count = |function: &str| places.iter().filter(|place| place.0 == function).count();
         assert!(count("unused") == 0 && count("kept") > 50, "{places:?}");
         assert!(places.iter().all(|place| place.2 != 6), "{places:?}");
+    }
+    Ok(())
+}
+
+fn a_program_cut_or_written_over_lends_no_names() -> Outcome {
+    need::root()?;
+    for change in [": > app", "cat other > app"] {
+        let sandbox = with_app("gcc -O2 -g")?;
+        sandbox.install(compile("discarded.c", "gcc -O1 -g")?, "other");
+        sandbox.write("run.sh", format!("./app 300; {change}"));
+        record_saying(&sandbox, "-- sh run.sh", &["app has no names"]);
+        let stacks = sandbox.folded().of_comm("app");
+        assert!(stacks.total() > 100, "{stacks}");
+        assert_eq!(
+            stacks.through("kept").total() + stacks.through("unused").total(),
+            0
+        );
     }
     Ok(())
 }

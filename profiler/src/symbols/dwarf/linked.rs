@@ -103,8 +103,7 @@ impl Linked {
             match lookup {
                 LookupResult::Output(frames) => break frames?,
                 LookupResult::Load { load, continuation } => {
-                    #[expect(clippy::arc_with_non_send_sync, reason = "addr2line asks for an Arc")]
-                    let unit = self.split_unit(&load).map(|unit| Arc::new(unit));
+                    let unit = self.split_unit(&load).map(Arc::new);
                     lookup = continuation.resume(unit);
                 }
             }

@@ -10,10 +10,11 @@ use kallsyms::Kallsyms;
 use loaded::Loaded;
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Place, answer::Answer, search::Search, shielded};
+use super::{Binary, Place, answer::Answer, search::Search};
 use crate::{
     error,
     profile::{CodeKind, FrameId, Object, Profile},
+    shield::shielded,
 };
 
 /// The object's name for the kernel's own image, as in perf.
