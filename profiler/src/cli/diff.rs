@@ -20,7 +20,7 @@ use crate::{
         EventId, Profile,
         analysis::{
             Stacks,
-            diff::{Diff, growth, matching_events},
+            diff::{Diff, growth, matching_events, pool_unnamed_code},
         },
     },
     terminal::{note, warn},
@@ -72,6 +72,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         args.reading.load(&args.after)?,
     ];
     keep_matching_events(&mut profiles)?;
+    let [before, after] = &mut profiles;
+    pool_unnamed_code(before, after);
+    pool_unnamed_code(after, before);
     let first = EventId::from_index(0);
     let sides = profiles
         .each_ref()

@@ -74,7 +74,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let options = Options::new(args.target.target()?, args.target.duration, args.delay);
     privileges::require_essential()?;
     let ending = if args.stdio || !browser::is_possible() {
-        capture(&args, options, |slice| print(&slice, args.entries))?
+        capture(&args, options, |slice| {
+            let origin = facts::origin(&slice.about).unwrap_or_default();
+            print(&origin, &slice, args.entries)
+        })?
     } else {
         browse(&args, options)?
     };
@@ -100,11 +103,9 @@ fn capture(
     )
 }
 
-fn print(profile: &Profile, entries: usize) -> Result<()> {
+fn print(heading: &str, profile: &Profile, entries: usize) -> Result<()> {
     to_stdout(|out| {
-        if let Some(origin) = facts::origin(&profile.about) {
-            writeln!(out, "{}", printable(&origin))?;
-        }
+        writeln!(out, "{}", printable(heading))?;
         summary::write_at_most(profile, entries, out)?;
         Ok(writeln!(out)?)
     })?;
@@ -145,6 +146,6 @@ fn browse(args: &Args, mut options: Options<'_>) -> Result<Ending> {
         .join()
         .unwrap_or_else(|cause| panic::resume_unwind(cause));
     let (ending, shown) = (ending?, shown?);
-    print(&shown, args.entries)?;
+    print("In view at the end:", &shown, args.entries)?;
     Ok(ending)
 }

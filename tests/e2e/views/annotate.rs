@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{rows, with_shares};
-use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests, workload_source};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, compile, need, tests, workload_source};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -104,7 +104,7 @@ fn another_build_is_never_disassembled() -> Outcome {
     let sandbox = with_shares()?;
     sandbox.record("-- ./shares 50 0");
     sandbox.shell("mkdir kept && mv shares kept/");
-    sandbox.install(crate::support::compile("shares.c", "gcc -O1")?, "shares");
+    sandbox.install(compile("shares.c", "gcc -O1")?, "shares");
     let refused = sandbox.profiler("annotate -s hot --asm").exits_with(1);
     assert_eq!(refused.says(&["--debug-dir"]).stdout, "");
     sandbox

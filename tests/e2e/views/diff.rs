@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{rows, with_shares};
-use crate::support::{CommandExt, Outcome, Sandbox, Test, tests};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, compile, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         fail_above_needs_a_significant_growth_of_that_size,
         the_picture_is_red_where_a_share_grew,
         a_function_that_went_from_a_quarter_to_half_is_significant,
+        stripped_functions_are_compared_only_within_one_build,
     ]
 }
 
@@ -77,7 +78,7 @@ fn the_picture_is_red_where_a_share_grew() -> Outcome {
 
 fn a_function_that_went_from_a_quarter_to_half_is_significant() -> Outcome {
     let sandbox = with_shares()?;
-    sandbox.install(crate::support::compile("shares.c", "gcc -O1")?, "rebuilt");
+    sandbox.install(compile("shares.c", "gcc -O1")?, "rebuilt");
     sandbox
         .profiler("record -o before -- ./shares 100 300")
         .succeeds();
@@ -93,5 +94,33 @@ fn a_function_that_went_from_a_quarter_to_half_is_significant() -> Outcome {
     let near = |key: &str, share: f64| (hot[key].as_f64().unwrap() - share).abs() < 8.0;
     assert!(near("before", 25.0) && near("after", 50.0), "{hot}");
     assert_eq!(hot["significant"], true);
+    Ok(())
+}
+
+fn stripped_functions_are_compared_only_within_one_build() -> Outcome {
+    need::tools(&["strip"])?;
+    let sandbox = with_shares()?;
+    let record = |words: &str| {
+        sandbox.shell("strip shares");
+        sandbox.profiler(&format!("record -o {words}")).succeeds();
+    };
+    record("before -- ./shares 30 170");
+    record("after -- ./shares 170 30");
+    sandbox.install(compile("shares.c", "gcc -O1")?, "shares");
+    record("rebuilt -- ./shares 30 170");
+    let diff = |words| rows(&sandbox.profiler(words).succeeds().stdout);
+
+    let same_build = diff("diff before after");
+    let marked = |row: &&String| row.contains(" * ") && row.contains("[.] shares+0x");
+    assert_eq!(
+        same_build.iter().filter(marked).count(),
+        2,
+        "{same_build:#?}"
+    );
+    let rebuilt = diff("diff before rebuilt").join("\n");
+    assert!(
+        rebuilt.contains("shares (unnamed code)") && !rebuilt.contains("shares+0x"),
+        "{rebuilt}"
+    );
     Ok(())
 }

@@ -4,12 +4,17 @@ use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::Regex;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Stacks, Symbol, Total, Weight};
-use crate::profile::{EventId, Profile};
+use crate::profile::{EventId, FrameId, Function, Profile};
 
 /// At most this often, two samplings of the same behaviour show any significant change at all.
 const FALSE_ALARMS: f64 = 0.01;
+
+/// Interrupts and page faults come in bursts, so a handful of samples in a function that had none
+/// says less than independent samples would. Every share is tested as if it lay on top of this one.
+const BACKGROUND: f64 = 0.01;
 
 /// The events to compare: the first of `before` that `after` has too, failing that the first of
 /// each, as long as both have samples.
@@ -28,6 +33,37 @@ fn sampled_events(profile: &Profile) -> Vec<EventId> {
         .collect()
 }
 
+/// Offsets move with every build. So unless `other` has the very same build, this takes an
+/// object's unnamed code together, as one function.
+pub fn pool_unnamed_code(profile: &mut Profile, other: &Profile) {
+    let builds = other
+        .objects
+        .iter()
+        .map(|(_, object)| object.build_id.as_str());
+    let builds: FxHashSet<_> = builds.filter(|build| !build.is_empty()).collect();
+    let mut pooled = FxHashMap::default();
+    for id in (0..profile.frames.len()).map(FrameId::from_index) {
+        let mut frame = profile.frames[id].clone();
+        let (Some(object), [line]) = (frame.object, &mut frame.lines[..]) else {
+            continue;
+        };
+        let (object, function) = (&profile.objects[object], profile.functions[line.function]);
+        if !function.named && !builds.contains(object.build_id.as_str()) {
+            let name = profile.text(&format!("{} (unnamed code)", object.name()));
+            line.function = profile.functions.intern(Function { name, ..function });
+            pooled.insert(id, profile.frames.intern(frame));
+        }
+    }
+    if pooled.is_empty() {
+        return;
+    }
+    for sample in &mut profile.samples {
+        let frames = profile.stacks[sample.stack].iter();
+        let stack = frames.map(|id| *pooled.get(id).unwrap_or(id)).collect();
+        sample.stack = profile.stacks.intern(stack);
+    }
+}
+
 /// What identifies a function from one build to the next.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Identity {
@@ -44,15 +80,8 @@ impl Identity {
             let pattern = format!(r"(?:::h[0-9a-f]{{16}}|{clone}| \[clone [^\]]*\]|_\[k\])+$");
             Regex::new(&pattern).expect("a valid pattern")
         });
-        let name = match symbol.name.rsplit_once("+0x") {
-            // Offsets move with every build, so an object's nameless code is taken together.
-            Some((file, offset)) if u64::from_str_radix(offset, 16).is_ok() && !symbol.named => {
-                format!("{file} (unnamed code)")
-            }
-            _ => SUFFIX.replace(&symbol.name, "").into_owned(),
-        };
         Self {
-            name,
+            name: SUFFIX.replace(&symbol.name, "").into_owned(),
             kernel: symbol.mark() == "[k]",
         }
     }
@@ -144,6 +173,7 @@ pub fn growth(totals: &[Total; 2], [before, after]: [Weight; 2]) -> f64 {
 /// [`FALSE_ALARMS`] among the comparisons.
 pub fn is_significant(totals: &[Total; 2], pair: [Weight; 2], comparisons: usize) -> bool {
     let shares = [0, 1].map(|side| (totals[side].percent(pair[side]) / 100.0).clamp(0.0, 1.0));
+    let shares = shares.map(|share| BACKGROUND + (1.0 - 2.0 * BACKGROUND) * share);
     let evidence = match totals.map(|total| total.effective_samples()) {
         [Some(n), Some(m)] => {
             let pooled = (n * shares[0] + m * shares[1]) / (n + m);
@@ -159,7 +189,7 @@ pub fn is_significant(totals: &[Total; 2], pair: [Weight; 2], comparisons: usize
 
 /// The Kullback-Leibler divergence between two shares.
 fn divergence(seen: f64, expected: f64) -> f64 {
-    let term = |p: f64, q: f64| if p > 0.0 { p * (p / q).ln() } else { 0.0 };
+    let term = |p: f64, q: f64| p * (p / q).ln();
     term(seen, expected) + term(1.0 - seen, 1.0 - expected)
 }
 
@@ -184,6 +214,13 @@ mod tests {
         };
         assert!(run(5).is_empty());
         assert_eq!(run(50), ["hot", "rest"]);
+    }
+
+    #[test]
+    fn a_short_burst_is_noise_but_a_small_lasting_cost_is_not() {
+        let run = |n: u64| significant(&[("a", 100 * n)], &[("a", 98 * n), ("new", 2 * n)]);
+        assert!(run(6).is_empty());
+        assert!(run(30).contains(&"new".to_owned()));
     }
 
     #[test]

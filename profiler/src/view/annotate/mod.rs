@@ -19,7 +19,8 @@ use crate::{
         Profile,
         analysis::{Stacks, SymbolId, butterfly::Butterfly},
     },
-    symbols::{Sources, shielded},
+    shield::shielded,
+    symbols::Sources,
     terminal::printable,
 };
 

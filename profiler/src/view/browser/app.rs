@@ -119,7 +119,7 @@ impl App {
 
     pub fn search_again(&mut self) {
         self.search.update(&self.stacks);
-        self.functions.list(&self.stacks, &self.search);
+        self.functions.search(&self.stacks, &self.search);
     }
 
     /// Shows the selected function's source, or its instructions if it has no line numbers.

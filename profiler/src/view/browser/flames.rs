@@ -210,6 +210,7 @@ fn colour(symbol: &Symbol) -> u8 {
         Family::Jit => &[78, 114, 150, 151],
         Family::Interpreted => &[141, 147, 183],
         Family::Unnamed => &[144, 187],
+        Family::Truncated => &[211],
         Family::Command => &[250, 252],
     };
     shades[crc32fast::hash(symbol.name.as_bytes()) as usize % shades.len()]

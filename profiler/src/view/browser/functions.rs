@@ -88,8 +88,16 @@ impl Functions {
         }
     }
 
+    /// Lists the matches of a new search, or with none keeps the function that was found.
+    pub fn search(&mut self, stacks: &Stacks, search: &Search) {
+        self.list(stacks, search);
+        if search.is_active() {
+            self.scroll.selected = 0;
+        }
+    }
+
     /// Works out the rows again, keeping the selection if it is still there.
-    pub fn list(&mut self, stacks: &Stacks, search: &Search) {
+    fn list(&mut self, stacks: &Stacks, search: &Search) {
         let selected = self.items.get(self.scroll.selected).map(|item| item.path);
         let mut items = Vec::new();
         for row in &self.rows {
@@ -222,7 +230,7 @@ impl Functions {
         ];
         let [heading, list, pane] = Layout::vertical(heights).areas(area);
         let widths = Widths::fitting(area.width, stacks.total.is_sampled());
-        self.heading(&widths).render(heading, buffer);
+        self.heading(&stacks.unit, &widths).render(heading, buffer);
         let window = self.scroll.window(self.items.len(), list.height);
         // Deep branches slide left, so that the selected name always has room.
         let depth = self
@@ -239,7 +247,7 @@ impl Functions {
         }
     }
 
-    fn heading(&self, widths: &Widths) -> Line<'static> {
+    fn heading(&self, unit: &str, widths: &Widths) -> Line<'static> {
         let title =
             |text: &str, sort| format!("{}{text}", if self.sort == sort { "▾" } else { "" });
         let mut text = format!(
@@ -248,7 +256,12 @@ impl Functions {
             title("Self", Sort::Own)
         );
         text += &format!("{:>1$.1$}", "Margin", widths.margin);
-        text += &format!("{:>1$.1$} ", "Amount", widths.amount);
+        let amount = match unit {
+            "bytes" => "Bytes",
+            _ if unit.ends_with("seconds") => "Time",
+            _ => "Count",
+        };
+        text += &format!("{:>1$.1$} ", amount, widths.amount);
         let tree = match self.toward {
             Toward::Callers => "Symbol, and its callers",
             Toward::Callees => "Symbol, and its callees",

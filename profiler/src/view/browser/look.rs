@@ -54,6 +54,7 @@ pub fn name(symbol: &Symbol, width: usize) -> Span<'static> {
         Family::Jit => text.green(),
         Family::Interpreted => text.magenta(),
         Family::Unnamed => text.italic(),
+        Family::Truncated => text.yellow(),
         Family::User | Family::Command => text.into(),
     }
 }

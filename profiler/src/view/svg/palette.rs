@@ -28,23 +28,26 @@ pub enum Family {
     Jit,
     Interpreted,
     Unnamed,
+    Truncated,
     Command,
 }
 
 impl Family {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::User,
         Self::Kernel,
         Self::Jit,
         Self::Interpreted,
         Self::Unnamed,
+        Self::Truncated,
         Self::Command,
     ];
 
     pub fn of(symbol: &Symbol) -> Self {
         match symbol.kind {
             _ if symbol.is_command => Self::Command,
-            _ if !symbol.named || symbol.name == TRUNCATED => Self::Unnamed,
+            _ if symbol.name == TRUNCATED => Self::Truncated,
+            _ if !symbol.named => Self::Unnamed,
             _ if symbol.mark() == "[k]" => Self::Kernel,
             Some(CodeKind::Jit) => Self::Jit,
             None if symbol.name.ends_with("_[j]") => Self::Jit,
@@ -60,6 +63,7 @@ impl Family {
             Self::Jit => "JIT code",
             Self::Interpreted => "interpreted",
             Self::Unnamed => "no name",
+            Self::Truncated => "callers missing",
             Self::Command => "command",
         }
     }
@@ -72,6 +76,7 @@ impl Family {
             Self::Jit => ([115, 205, 135], [185, 230, 150]),
             Self::Interpreted => ([195, 160, 240], [228, 195, 248]),
             Self::Unnamed => ([200, 188, 176], [224, 214, 202]),
+            Self::Truncated => ([240, 150, 175], [240, 150, 175]),
             Self::Command => ([196, 204, 214], [216, 222, 230]),
         };
         Colour(from).toward(Colour(to), shade)

@@ -45,6 +45,10 @@ fn write_hottest(
 ) -> io::Result<()> {
     let mut rows = Table::new(profile, stacks, &[Key::Symbol], Order::Own).rows;
     rows.retain(|row| row.own.value != 0);
+    let unnamed = rows
+        .iter()
+        .filter(|row| !stacks.symbol(row.symbol(stacks)).named);
+    let unnamed = stacks.total.percent(unnamed.map(|row| row.own).sum());
     rows.truncate(most);
     let object = |row: &Row| printable(&stacks.symbol(row.symbol(stacks)).object);
     let widths = rows.iter().map(|row| object(row).chars().count());
@@ -62,6 +66,12 @@ fn write_hottest(
             printable(&symbol.name),
         );
         writeln!(out, "{}", shortened(&line, width))?;
+    }
+    if unnamed > 0.0 {
+        writeln!(
+            out,
+            "Unnamed: {unnamed:.2}% fell in code that has no symbol"
+        )?;
     }
     Ok(())
 }
