@@ -42,11 +42,14 @@ pub const LINT: &[Tool] = &[
 
 /// Real programs that the tests profile, and the peers that they compare us with.
 pub const TESTS: &[Tool] = &[
+    Debian("/usr/bin/python3", "python3"),
     Debian("/usr/share/doc/libc6-dbg", "libc6-dbg"),
+    Debian("bpftool", "bpftool"),
     Debian("chromium", "chromium"),
     Debian("clang", "clang"),
     Debian("debuginfod", "debuginfod"),
     Debian("dwz", "dwz"),
+    Debian("eu-stack", "elfutils"),
     Debian("g++", "g++"),
     Debian("gcc", "gcc"),
     Debian("gdb", "gdb"),
@@ -57,10 +60,11 @@ pub const TESTS: &[Tool] = &[
     Debian("llvm-dwp", "llvm"),
     Debian("mold", "mold"),
     Debian("objdump", "binutils"),
+    Debian("openssl", "openssl"),
     Debian("perf", "linux-perf"),
     Debian("perl", "perl"),
-    Debian("python3", "python3"),
     Debian("strace", "strace"),
+    Debian("sudo", "sudo"),
     Debian("tmux", "tmux"),
     Debian("unshare", "util-linux"),
     Debian("xz", "xz-utils"),

@@ -37,6 +37,8 @@ pub struct Counter<'a> {
     runtime: Runtime,
     /// Kept between runs, so that none is missed.
     interrupts: Interrupts,
+    /// The last run's. The kernel is slow to close a tracepoint, so the result is shown first.
+    open: Option<(Counters, MoreDescriptors)>,
 }
 
 pub struct Ended {
@@ -54,10 +56,6 @@ impl<'a> Counter<'a> {
         duration: Option<Duration>,
         interval: Option<Duration>,
     ) -> Result<Self> {
-        let scope = &target.scope;
-        if scope.follows_command || !scope.pids.is_empty() {
-            counting::note_uninherited(&events);
-        }
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
@@ -69,6 +67,7 @@ impl<'a> Counter<'a> {
             interval,
             runtime,
             interrupts,
+            open: None,
         })
     }
 
@@ -82,10 +81,15 @@ impl<'a> Counter<'a> {
         &mut self,
         mut on_interval: impl FnMut(&[Event], Run, Duration) -> Result<()>,
     ) -> Result<Ended> {
+        let is_first = self.open.take().is_none();
         let held = self.target.command.as_ref().map(Launch::hold).transpose()?;
-        let _descriptors = MoreDescriptors::allow()?;
+        let descriptors = MoreDescriptors::allow()?;
         let scope = scope(self.target, held.as_ref())?;
-        let mut counters = Counters::open(&mut self.events, &scope)?;
+        let counters = Counters::open(&mut self.events, &scope)?;
+        let (counters, _) = self.open.insert((counters, descriptors));
+        if is_first && (self.target.scope.follows_command || !self.target.scope.pids.is_empty()) {
+            counting::note_uninherited(&self.events);
+        }
         let mut attached = Attached::watch(&self.target.scope);
         let times_before = children_times()?;
 
