@@ -25,7 +25,7 @@ fn bounded_stack(profile: &mut Profile, frames: &[FrameId], samples: u64) -> Sta
     if frames.len() <= MAX_DEPTH {
         return profile.stacks.intern_ref(frames);
     }
-    profile.about.count_loss("too_deep", samples);
+    profile.about.count_loss("cut_too_deep", samples);
     let mark = profile.bare_frame(TRUNCATED);
     let kept = frames[..MAX_DEPTH - 1].iter().copied().chain([mark]);
     profile.stacks.intern(kept.collect())

@@ -22,6 +22,22 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Whether there is any condition other than the event.
+    pub fn chooses_samples(&self) -> bool {
+        let Self {
+            event: _,
+            comms,
+            pids,
+            tids,
+            labels,
+            focus,
+            ignore,
+        } = self;
+        comms.len() + pids.len() + tids.len() + labels.len() > 0
+            || focus.is_some()
+            || ignore.is_some()
+    }
+
     /// Drops the samples that do not pass. Tables and ids stay as they are.
     pub fn apply(&self, profile: &mut Profile) {
         let events = self.events(profile);

@@ -1,1 +1,155 @@
-//! History: profiles kept by time, on this machine or for a fleet.
+//! History: the intervals that a daemon keeps, in SQLite for a machine or ClickHouse for a fleet.
+//!
+//! `docs/store-format.md` describes both.
+
+mod crash;
+mod digest;
+pub mod sqlite;
+pub mod time;
+mod timeline;
+
+use std::{ops::Range, path::Path};
+
+use anyhow::{Context, Result};
+pub use crash::{CRASH_EVENT, Crash};
+pub use timeline::Timeline;
+
+use crate::profile::{Event, EventId, Profile, Rate, filter::Filter};
+
+/// A part of a history.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// Nanoseconds since the Unix epoch.
+    pub since_ns: Option<u64>,
+    pub until_ns: Option<u64>,
+    pub filter: Filter,
+}
+
+impl Query {
+    /// Within what both databases take for an integer.
+    fn range(&self) -> Range<u64> {
+        let last = i64::MAX as u64;
+        self.since_ns.unwrap_or(0).min(last)..self.until_ns.unwrap_or(last).min(last)
+    }
+}
+
+/// A history to read. It holds no connection, so each call sees the latest interval.
+#[derive(Clone)]
+pub struct Store {
+    backend: std::sync::Arc<dyn Backend>,
+    name: String,
+}
+
+/// A window belongs to the range that holds its middle, so ranges that meet share nothing. A range
+/// that holds no window's middle gets the windows that it touches.
+trait Backend: Send + Sync {
+    /// May leave any of the filters to the caller.
+    fn profile(&self, query: &Query) -> Result<Profile>;
+    fn span(&self, query: &Query) -> Result<Option<Range<u64>>>;
+    fn hosts(&self, query: &Query) -> Result<Vec<String>>;
+    fn fill_timeline(&self, query: &Query, timeline: &mut timeline::Builder) -> Result<()>;
+}
+
+impl Store {
+    /// Whether `location` can only mean a store.
+    pub fn is_at(location: &Path) -> bool {
+        location.is_dir()
+    }
+
+    pub fn open(location: &Path) -> Result<Self> {
+        let name = location.display().to_string();
+        let backend =
+            sqlite::Reader::open(location).with_context(|| format!("cannot read {name}"))?;
+        Ok(Self {
+            backend: std::sync::Arc::new(backend),
+            name,
+        })
+    }
+
+    fn explained<T>(&self, result: Result<T>) -> Result<T> {
+        result.with_context(|| format!("cannot read {}", self.name))
+    }
+
+    /// The samples that pass, which may be none. Its time span is that of the windows that it holds.
+    pub fn profile(&self, query: &Query) -> Result<Profile> {
+        let mut profile = self.explained(self.backend.profile(query))?;
+        query.filter.apply(&mut profile);
+        Ok(profile)
+    }
+
+    /// From the start of the query's first window to the end of its last.
+    pub fn span(&self, query: &Query) -> Result<Option<Range<u64>>> {
+        self.explained(self.backend.span(query))
+    }
+
+    /// Those that recorded in the query's range, sorted.
+    pub fn hosts(&self, query: &Query) -> Result<Vec<String>> {
+        self.explained(self.backend.hosts(query))
+    }
+
+    /// CPU use by command, in at most `buckets` steps. Filters on stacks play no part.
+    pub fn timeline(&self, query: &Query, buckets: usize) -> Result<Timeline> {
+        let Some(span) = self.span(query)? else {
+            return Ok(Timeline::default());
+        };
+        let range = query.since_ns.unwrap_or(span.start)..query.until_ns.unwrap_or(span.end);
+        let mut timeline = timeline::Builder::new(range, buckets);
+        self.explained(self.backend.fill_timeline(query, &mut timeline))?;
+        Ok(timeline.finish())
+    }
+
+    /// Deaths by signal, the latest first.
+    pub fn crashes(&self, query: &Query) -> Result<Vec<Crash>> {
+        let mut query = query.clone();
+        query.filter.event = Some(CRASH_EVENT.into());
+        Ok(crash::list(&self.profile(&query)?))
+    }
+}
+
+/// Interns `events`, as one where only the rate differs: runs may not have sampled alike.
+fn unite_events(profile: &mut Profile, events: &[Event]) -> Vec<EventId> {
+    let united = |event: &Event| {
+        let differs = |other: &Event| other.name == event.name && other.rate != event.rate;
+        let rate = if events.iter().any(differs) {
+            Rate::Unknown
+        } else {
+            event.rate
+        };
+        Event {
+            rate,
+            ..event.clone()
+        }
+    };
+    events
+        .iter()
+        .map(|event| profile.events.intern(united(event)))
+        .collect()
+}
+
+/// A rate as both databases spell it.
+fn rate_text(rate: Rate) -> String {
+    match rate {
+        Rate::Frequency(hertz) => format!("frequency {hertz}"),
+        Rate::Period(period) => format!("period {period}"),
+        Rate::Exact => "exact".into(),
+        Rate::Unknown => "unknown".into(),
+    }
+}
+
+fn parse_rate(text: &str) -> Rate {
+    match text
+        .split_once(' ')
+        .map(|(kind, number)| (kind, number.parse()))
+    {
+        Some(("frequency", Ok(hertz))) => Rate::Frequency(hertz),
+        Some(("period", Ok(period))) => Rate::Period(period),
+        None if text == "exact" => Rate::Exact,
+        _ => Rate::Unknown,
+    }
+}
+
+/// Each kind of code, at the position that stands for it in both databases.
+const KINDS: [crate::profile::CodeKind; 4] = {
+    use crate::profile::CodeKind::*;
+    [Native, Kernel, Jit, Interpreted]
+};

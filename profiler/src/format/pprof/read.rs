@@ -171,7 +171,7 @@ impl Resolver<'_> {
                 let count = columns.list.iter().find_map(|column| column.count(values));
                 self.profile
                     .about
-                    .count_loss("too_deep", count.unwrap_or(0));
+                    .count_loss("cut_too_deep", count.unwrap_or(0));
             }
             let stack = match stacks[record.stack.index()] {
                 Some(stack) => stack,

@@ -1,5 +1,8 @@
 //! The arguments that say which profile to read, and which part of it.
 
+mod filter;
+mod range;
+
 use std::{
     fs::{self, File},
     io::{self, ErrorKind, IsTerminal},
@@ -8,15 +11,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use regex::Regex;
+pub use filter::{FilterArgs, StackFilterArgs, parse_label};
 
 use super::symbols::SymbolArgs;
 use crate::{
     error::{Usage, failure, hinted},
     format,
-    profile::{EventId, Profile, filter::Filter, label},
+    profile::{EventId, Profile, filter::Filter},
+    store::{Query, Store},
     symbols,
-    terminal::{grouped, note, warn},
+    terminal::{note, warn},
 };
 
 const DEFAULT_INPUT: &str = "profile.pb.gz";
@@ -56,6 +60,11 @@ impl InputArgs {
         self.reading.load(self.path())
     }
 
+    /// The store that the input names and the part of it that is asked for; `None` for a file.
+    pub fn store(&self) -> Result<Option<(Store, Query)>> {
+        self.reading.store(self.path())
+    }
+
     /// Fails if writing `output` would replace the input.
     pub fn refuse_as_output(&self, output: &Path) -> Result<()> {
         let identity = |path| {
@@ -80,28 +89,43 @@ pub struct ReadArgs {
     pub filter: FilterArgs,
 
     #[command(flatten)]
+    range: range::RangeArgs,
+
+    #[command(flatten)]
     pub symbols: SymbolArgs,
 }
 
 impl ReadArgs {
+    fn all_filters(&self) -> Filter {
+        self.range.add_hosts(self.filter.filter())
+    }
+
+    fn store(&self, input: &Path) -> Result<Option<(Store, Query)>> {
+        self.range.open(input, self.all_filters())
+    }
+
     /// The samples of `input` that pass the filters. It is an error if there are none.
     pub fn load(&self, input: &Path) -> Result<Profile> {
         let name = name_of(input);
         let sources = self.symbols.sources()?;
-        let import = read_file(input).with_context(|| format!("cannot read {name}"))?;
-        import
-            .warnings
-            .iter()
-            .for_each(|warning| warn(format!("{name}: {warning}")));
-        if import.profile.samples.is_empty() {
-            return Err(failure(
-                format!("{name} has no samples"),
-                "record for longer or at a higher rate (-F); if the program mostly waits, record with --off-cpu",
-            ));
-        }
+        let profile = match self.store(input)? {
+            Some((store, mut query)) => {
+                // These must wait until the stacks have all the names that they will get.
+                (query.filter.focus, query.filter.ignore) = (None, None);
+                range::load(&store, &query, &name)?
+            }
+            None => {
+                let import = read_file(input).with_context(|| format!("cannot read {name}"))?;
+                import
+                    .warnings
+                    .iter()
+                    .for_each(|warning| warn(format!("{name}: {warning}")));
+                import.profile
+            }
+        };
         narrow(
-            symbols::name_later(import.profile, &sources)?,
-            &self.filter.filter(),
+            symbols::name_later(profile, &sources)?,
+            &self.all_filters(),
             &name,
         )
     }
@@ -151,28 +175,29 @@ fn narrow(mut profile: Profile, filter: &Filter, name: &str) -> Result<Profile> 
             ));
         }
         profile.retain_events(&kept);
-        if profile.samples.is_empty() {
-            return Err(failure(
-                format!("{name} has no samples of {wanted}"),
-                "choose another event, or record for longer",
-            ));
-        }
     }
-    let before = profile
-        .samples
-        .iter()
-        .fold(0u64, |sum, sample| sum.saturating_add(sample.count));
     filter.apply(&mut profile);
-    if profile.samples.is_empty() {
-        return Err(failure(
+    if !profile.samples.is_empty() {
+        Ok(profile)
+    } else if filter.chooses_samples() {
+        let hint = "loosen them; `profiler report --sort comm` lists the commands that it has";
+        Err(failure(
+            format!("no samples of {name} pass the filters"),
+            hint,
+        ))
+    } else {
+        let hint = "record for longer or at a higher rate (-F); if the program mostly waits, record with --off-cpu";
+        Err(failure(
             format!(
-                "no samples of {name} pass the filters ({} without them)",
-                grouped(before)
+                "{name} has no samples{}",
+                filter
+                    .event
+                    .as_ref()
+                    .map_or(String::new(), |event| format!(" of {event}"))
             ),
-            "loosen them; `profiler report --sort comm` lists the commands that it has",
-        ));
+            hint,
+        ))
     }
-    Ok(profile)
 }
 
 fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
@@ -208,106 +233,4 @@ pub fn one_event(profile: &Profile) -> EventId {
         ));
     }
     events.first().map_or(EventId::from_index(0), |&(id, _)| id)
-}
-
-#[derive(clap::Args, Clone, Debug)]
-#[command(next_help_heading = "Filters", about = None, long_about = None)]
-pub struct FilterArgs {
-    /// Only this event [default, where one is needed: the first]
-    #[arg(long = "event", value_name = "NAME")]
-    only_event: Option<String>,
-
-    /// Only these processes
-    #[arg(long = "pid", value_name = "PID,...", value_delimiter = ',')]
-    only_pid: Vec<u32>,
-
-    /// Only these threads
-    #[arg(long = "tid", value_name = "TID,...", value_delimiter = ',')]
-    only_tid: Vec<u32>,
-
-    #[command(flatten)]
-    stacks: StackFilterArgs,
-}
-
-impl FilterArgs {
-    pub fn filter(&self) -> Filter {
-        Filter {
-            event: self.only_event.clone(),
-            pids: self.only_pid.clone(),
-            tids: self.only_tid.clone(),
-            ..self.stacks.filter()
-        }
-    }
-}
-
-/// The filters whose names a capture's own options leave free.
-#[derive(clap::Args, Clone, Debug)]
-#[command(next_help_heading = "Filters", about = None, long_about = None)]
-pub struct StackFilterArgs {
-    /// Only threads with these names
-    #[arg(long = "comm", value_name = "NAME,...")]
-    only_comm: Vec<String>,
-
-    /// Only stacks in which a function matches
-    #[arg(long, value_name = "REGEX")]
-    focus: Option<Regex>,
-
-    /// No stacks in which a function matches
-    #[arg(long, value_name = "REGEX")]
-    ignore: Option<Regex>,
-
-    /// Only samples with this label (repeatable)
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse_label)]
-    only_label: Vec<(String, String)>,
-
-    /// Only this container, by the start of its id (repeatable)
-    #[arg(long = "container", value_name = "ID")]
-    only_container: Vec<String>,
-
-    /// Only this systemd unit (repeatable)
-    #[arg(long = "unit", value_name = "NAME")]
-    only_unit: Vec<String>,
-}
-
-impl StackFilterArgs {
-    pub fn filter(&self) -> Filter {
-        // A name may itself hold a comma, so the whole list counts as a name too.
-        let comms = self
-            .only_comm
-            .iter()
-            .flat_map(|list| list.split(',').chain([list.as_str()]));
-        let mut filter = Filter {
-            comms: comms.map(String::from).collect(),
-            focus: self.focus.clone(),
-            ignore: self.ignore.clone(),
-            ..Filter::default()
-        };
-        let containers = self
-            .only_container
-            .iter()
-            .map(|id| (label::CONTAINER.to_owned(), id.clone()));
-        let units = self
-            .only_unit
-            .iter()
-            .flat_map(|name| [name.clone(), format!("{name}.service")]);
-        let units = units.map(|name| (label::UNIT.to_owned(), name));
-        for (key, value) in self
-            .only_label
-            .iter()
-            .cloned()
-            .chain(containers)
-            .chain(units)
-        {
-            filter.labels.entry(key).or_default().push(value);
-        }
-        filter
-    }
-}
-
-pub fn parse_label(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text
-        .split_once('=')
-        .filter(|(key, _)| !key.is_empty())
-        .ok_or("expected KEY=VALUE")?;
-    Ok((key.into(), value.into()))
 }

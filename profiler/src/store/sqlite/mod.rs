@@ -1,0 +1,78 @@
+//! One machine's history: a directory that holds an SQLite database.
+
+mod ageing;
+mod body;
+mod load;
+mod read;
+mod sweep;
+mod window;
+mod write;
+
+use std::{fs::File, io::Read, path::Path, time::Duration};
+
+pub use ageing::Limits;
+use anyhow::Result;
+pub use read::Reader;
+use rusqlite::{Connection, OpenFlags};
+pub use write::Writer;
+
+use crate::error::{failure, hinted};
+
+const FILE: &str = "history.sqlite";
+/// "prof", in the database's header.
+const APPLICATION_ID: u32 = 0x7072_6f66;
+const VERSION: u32 = 1;
+
+/// Opens the database in `directory` if it is ours. True if it has no tables yet.
+fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
+    let path = std::path::absolute(directory.join(FILE))?;
+    // SQLite would put files beside a database that we then refuse. If they are there already, this
+    // process may hold locks on it, which closing another descriptor would release.
+    if !directory.join(format!("{FILE}-wal")).exists() {
+        let mut header = [0; 72];
+        if File::open(&path)
+            .and_then(|mut file| file.read_exact(&mut header))
+            .is_ok()
+        {
+            let word =
+                |at: usize| u32::from_be_bytes(std::array::from_fn(|index| header[at + index]));
+            check(word(68), word(60))?;
+        }
+    }
+    let hint = "check that you may read the store's directory and the files in it";
+    let db = Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+        .map_err(|error| hinted(error, hint))?;
+    // Readers who may not write to the directory need the log's files to be there.
+    db.set_db_config(
+        rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,
+        true,
+    )?;
+    db.busy_timeout(Duration::from_secs(5))?;
+    db.set_prepared_statement_cache_capacity(32);
+    let pragma = |name| {
+        db.pragma_query_value(None, name, |row| row.get::<_, i32>(0))
+            .map_err(|error| hinted(error, hint))
+    };
+    let (application, version) = (
+        pragma("application_id")? as u32,
+        pragma("user_version")? as u32,
+    );
+    check(application, version)?;
+    Ok((db, version == 0))
+}
+
+fn check(application: u32, version: u32) -> Result<()> {
+    match (application, version) {
+        (0, 0) | (APPLICATION_ID, VERSION) => Ok(()),
+        (APPLICATION_ID, _) => Err(failure(
+            format!(
+                "it is a store of version {version}, and this profiler knows up to version {VERSION}"
+            ),
+            "use a newer profiler, or another directory",
+        )),
+        _ => Err(failure(
+            format!("its {FILE} is damaged, or is not a store"),
+            "move that file away, or use another directory",
+        )),
+    }
+}
