@@ -22,12 +22,12 @@ export function bindKeys({ flames }) {
   };
   addEventListener("keydown", (event) => {
     const { key, target } = event;
-    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || help.open)
-      return;
+    if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (document.querySelector("dialog[open]")) return;
     if (target === box) {
       if (key === "Escape") actions.Escape();
       if (key === "Escape" || key === "Enter") box.blur();
-    } else if (target instanceof HTMLSelectElement) {
+    } else if (target instanceof HTMLSelectElement || target instanceof HTMLInputElement) {
       return;
     } else if (key in actions) {
       event.preventDefault();

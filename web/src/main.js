@@ -1,6 +1,7 @@
-// Starts the page.
+// Starts the page, for the profile that it holds or else for the server's store.
 
 import { part } from "#dom";
+import { History } from "#history";
 import { bindKeys } from "#keys";
 import { unpack } from "#profile";
 import * as state from "#state";
@@ -8,22 +9,29 @@ import * as theme from "#theme";
 import { Viewer } from "#viewer";
 
 const viewer = new Viewer();
+const held = document.getElementById("data")?.textContent;
+const source = held ? embedded(held) : new History(render);
+let renders = 0;
 
-function render() {
-  theme.apply();
-  viewer.render();
+/** @param {string} base64 */
+function embedded(base64) {
+  const profile = fetch(`data:application/gzip;base64,${base64}`).then(unpack);
+  return { load: () => profile };
 }
 
-/** @param {Promise<Response>} response */
-async function open(response) {
+async function render() {
+  const turn = ++renders;
+  theme.apply();
   document.body.ariaBusy = "true";
+  let failure = "";
   try {
-    viewer.profile = await unpack(await response);
-    render();
+    const profile = await source.load();
+    if (turn === renders) viewer.render(profile);
   } catch (error) {
-    part("failure").textContent =
-      `Cannot show the profile: ${error instanceof Error ? error.message : error}`;
+    failure = `Cannot show the profile: ${error instanceof Error ? error.message : error}`;
   }
+  if (turn !== renders) return;
+  part("failure").textContent = failure;
   document.body.ariaBusy = "false";
 }
 
@@ -32,4 +40,3 @@ theme.watch(render);
 addEventListener("resize", render);
 bindKeys(viewer);
 render();
-open(fetch(`data:application/gzip;base64,${part("data").textContent?.trim()}`));

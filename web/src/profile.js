@@ -12,7 +12,7 @@
  *
  * @typedef {object} Side One recording. Its samples are stored by column.
  * @property {{commandLine: string, host: string, kernel: string, startMs: number,
- *   durationNs: number, busy: number | null, losses: Record<string, number>, notes: string[]}} about
+ *   durationNs: number, busy: number | null, cautions: string[]}} about
  * @property {Record<"event" | "stack" | "labels" | "count" | "value" | "squares", number[]>} samples
  *
  * @typedef {object} Profile

@@ -29,10 +29,10 @@ export class Selection {
     const after = (this.after = this.#weigh(profile.after));
     const before = (this.before = this.#weigh(profile.before));
 
+    const scale = (after.total.value || 1) / (before.total.value || 1);
     /** How wide each stack is drawn. Both sides count, so that code that is gone still shows. */
     this.widths = after.byStack.value.map(
-      (value, stack) =>
-        value / (after.total.value || 1) + before.byStack.value[stack] / (before.total.value || 1),
+      (value, stack) => value + before.byStack.value[stack] * scale,
     );
     this.stacks = new Uint32Array(this.widths.length)
       .map((_, stack) => stack)

@@ -7,6 +7,7 @@
 /** Below this many samples, a profile is too thin to trust. */
 export const THIN = 400;
 const FALSE_ALARMS = 0.01;
+const BACKGROUND = 0.01;
 
 /**
  * @param {Amount} amount
@@ -45,8 +46,9 @@ export function change(amounts, { before, after, event, leaves }) {
   const size = is - was;
   if (event.exact) return { size, significant: Math.abs(size) >= 0.00005 };
   const [n, m] = [before, after].map(effectiveSamples);
-  const pooled = (n * was + m * is) / (n + m);
-  const evidence = n * divergence(was, pooled) + m * divergence(is, pooled);
+  const [p, q] = [was, is].map((part) => BACKGROUND + (1 - 2 * BACKGROUND) * part);
+  const pooled = (n * p + m * q) / (n + m);
+  const evidence = n * divergence(p, pooled) + m * divergence(q, pooled);
   return { size, significant: evidence > Math.log((2 * leaves) / FALSE_ALARMS) };
 }
 
@@ -55,7 +57,5 @@ export function change(amounts, { before, after, event, leaves }) {
  * @param {number} expected
  */
 function divergence(seen, expected) {
-  /** @type {(p: number, q: number) => number} */
-  const term = (p, q) => (p > 0 && q > 0 ? p * Math.log(p / q) : 0);
-  return term(seen, expected) + term(1 - seen, 1 - expected);
+  return seen * Math.log(seen / expected) + (1 - seen) * Math.log((1 - seen) / (1 - expected));
 }

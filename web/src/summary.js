@@ -46,13 +46,8 @@ export function showSummary(selection) {
  * @param {string} prefix
  */
 function cautions(selection, side, prefix) {
-  const { losses, notes } = selection.profile[side]?.about ?? { losses: {}, notes: [] };
   const { total } = selection[side];
-  const lines = [...notes];
-  const lost = Object.entries(losses).map(
-    ([cause, n]) => `${grouped(n)} ${cause.replaceAll("_", " ")}`,
-  );
-  if (lost.length > 0) lines.unshift(`Lost or cut: ${lost.join(", ")}.`);
+  const lines = [...(selection.profile[side]?.about.cautions ?? [])];
   const samples = effectiveSamples(selection[side]);
   if (!selection.event.exact && samples > 0 && Math.round(samples) < THIN) {
     const cause =

@@ -80,6 +80,7 @@ export function changeColour(strength) {
 
 /** @param {number} index Of a series in a chart. */
 export function seriesColour(index) {
-  const hues = [55, 245, 150, 15, 300, 195, 95, 340];
-  return `oklch(${dark ? 0.66 : 0.74} 0.125 ${hues[index % hues.length]})`;
+  const hues = [55, 245, 150, 15, 300, 195];
+  const lightness = (dark ? 0.62 : 0.7) + (index < hues.length ? 0 : 0.15);
+  return `oklch(${lightness} 0.12 ${hues[index % hues.length] + (index < hues.length ? 0 : 35)})`;
 }

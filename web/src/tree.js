@@ -129,10 +129,13 @@ export class Tree {
     for (let i = 0; i < stacks.length; i++) node.stacks[sizes[keys[i]]++] = stacks[i];
     for (const key of seen) sizes[key] = 0;
 
+    const { functions } = this.selection.profile;
     const children = groups
       .filter(({ func }) => func !== ALL)
       .map(({ func, stacks }) => this.#node(node, func, stacks))
-      .sort((a, b) => b.width - a.width || a.func - b.func);
+      .sort(
+        (a, b) => b.width - a.width || (functions[a.func].name < functions[b.func].name ? -1 : 1),
+      );
     let start = node.start;
     for (const child of children) {
       child.start = start;

@@ -3,6 +3,7 @@
 import { describe } from "#describe";
 import { part } from "#dom";
 import { Flame } from "#flame";
+import { Latest } from "#latest";
 import { showPickers } from "#pickers";
 import { search } from "#search";
 import { Selection } from "#selection";
@@ -23,29 +24,9 @@ export function chooseView(view) {
   state.set({ view: view === VIEWS[0] ? "" : view, ...NO_ZOOM });
 }
 
-/**
- * Remembers one result, until one of the inputs differs.
- * @template T
- */
-class Latest {
-  /** @type {{inputs: unknown[], result: T} | undefined} */
-  #last;
-
-  /**
-   * @param {unknown[]} inputs
-   * @param {() => T} compute
-   */
-  get(inputs, compute) {
-    if (!this.#last || inputs.some((input, i) => input !== this.#last?.inputs[i])) {
-      this.#last = { inputs, result: compute() };
-    }
-    return this.#last.result;
-  }
-}
-
 export class Viewer {
   /** @type {Profile | undefined} */
-  profile;
+  #profile;
   /** @type {Latest<{selection: Selection, rows: import("#totals").Row[]}>} */
   #selected = new Latest();
   /** @type {Latest<Uint8Array | null>} */
@@ -56,7 +37,7 @@ export class Viewer {
   #trees = new Latest();
 
   #inspect = (/** @type {number} */ func) => {
-    const chosen = this.profile?.functions[func];
+    const chosen = this.#profile?.functions[func];
     if (!chosen || chosen.kind === "thread") return;
     state.set({ view: "function", function: chosen.name, object: chosen.object, ...NO_ZOOM });
   };
@@ -70,9 +51,9 @@ export class Viewer {
     part("reset").onclick = () => state.set(NO_ZOOM);
   }
 
-  render() {
-    const { profile } = this;
-    if (!profile) return;
+  /** @param {Profile} profile */
+  render(profile) {
+    this.#profile = profile;
     const picks = ["event", ...profile.facets.map(({ key }) => key)].map(state.get);
     const { selection, rows } = this.#selected.get([profile, ...picks], () => {
       const selection = new Selection(profile, state.get);

@@ -14,14 +14,14 @@ test("the table and the frames show each share, and recursion counts once", asyn
   await open(file("app.html"));
   assert.deepEqual(await rows(), [
     "50.0% 50.0% hash",
-    "30.0% 30.0% copy_page",
+    "30.0% 30.0% copy_page_[k]",
     "20.0% 30.0% walk",
     "0.0% 100.0% main",
     "0.0% 40.0% parse",
     "0.0% 30.0% read",
   ]);
   assert.equal(await says(2, 0.2), "parse 40.0%");
-  assert.equal(await says(3, 0.6), "copy_page 30.0%");
+  assert.equal(await says(3, 0.6), "copy_page_[k] 30.0%");
   assert.equal(await says(4, 0.75), "hash 10.0%");
   assert.equal(await says(4, 0.95), "");
 });
@@ -40,7 +40,7 @@ test("a zoom survives a reload, and Back undoes it", async () => {
   await page.mouse.up();
   await page.reload();
   await settled();
-  assert.equal(await says(3, 0.05), "copy_page 30.0%");
+  assert.equal(await says(3, 0.05), "copy_page_[k] 30.0%");
   await page.goBack();
   await settled();
   assert.equal(await says(3, 0.05), "hash 40.0%");

@@ -6,14 +6,18 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     process::ExitCode,
+    thread,
+    time::Duration,
 };
 
 use anyhow::Context;
 
 use super::input::InputArgs;
 use crate::{
-    error::failure,
-    serve::{self, Server},
+    error::{causes, failure},
+    serve::{self, Monitor, Server},
+    store::{Query, Store},
+    terminal::{note, warn},
 };
 
 const DEFAULT_PORT: u16 = 7878;
@@ -42,14 +46,42 @@ pub struct Listen {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let server = args.listen.bind()?;
-    let routes = serve::file::routes(&args.input.load()?)?;
-    writeln!(io::stdout(), "http://{}/", server.address()?)?;
-    crate::terminal::note("open that address in a browser; Ctrl-C stops the server");
+    let routes = match args.input.store()? {
+        Some((store, scope)) => serve::history::routes(store, scope, None),
+        None => serve::file::routes(&args.input.load()?)?,
+    };
+    announce(&server)?;
+    note("open that address in a browser; Ctrl-C stops the server");
     server.run(routes)?;
     Ok(ExitCode::SUCCESS)
 }
 
+fn announce(server: &Server) -> io::Result<()> {
+    writeln!(io::stdout(), "http://{}/", server.address()?)
+}
+
 impl Listen {
+    /// With `--listen`, serves `store` on a thread of its own. The daemon reports to the monitor.
+    pub fn beside_daemon(
+        &self,
+        store: Store,
+        interval: Duration,
+    ) -> anyhow::Result<Option<Monitor>> {
+        if self.listen.is_none() {
+            return Ok(None);
+        }
+        let server = self.bind()?;
+        announce(&server)?;
+        let monitor = Monitor::new(interval);
+        let routes = serve::history::routes(store, Query::default(), Some(monitor.clone()));
+        thread::Builder::new().name("http".into()).spawn(|| {
+            if let Err(error) = server.run(routes) {
+                warn(format!("the web server has stopped: {}", causes(&error)));
+            }
+        })?;
+        Ok(Some(monitor))
+    }
+
     fn bind(&self) -> anyhow::Result<Server> {
         let address = self
             .listen

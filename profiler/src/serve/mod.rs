@@ -2,7 +2,11 @@
 
 mod access;
 pub mod file;
+pub mod history;
 mod listener;
+mod metrics;
+mod monitor;
+mod parameters;
 mod reply;
 
 use std::{
@@ -12,6 +16,7 @@ use std::{
 
 use anyhow::Context;
 use axum::{Router, middleware};
+pub use monitor::Monitor;
 
 use crate::error::{Hint, Usage, hinted};
 

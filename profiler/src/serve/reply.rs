@@ -1,12 +1,14 @@
 //! Answers that more than one route gives.
 
 use axum::{
-    http::header,
+    Json,
+    http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
+use serde_json::json;
 
-use crate::{format, profile::Profile};
+use crate::{error::causes, format, profile::Profile};
 
 pub fn encode_pprof(profile: &Profile) -> std::io::Result<Bytes> {
     let mut bytes = Vec::new();
@@ -23,4 +25,25 @@ pub fn pprof(encoded: Bytes) -> Response {
         ),
     ];
     (headers, encoded).into_response()
+}
+
+/// An error, as JSON.
+pub struct Refusal(StatusCode, anyhow::Error);
+
+impl Refusal {
+    pub fn bad_request(error: anyhow::Error) -> Self {
+        Self(StatusCode::BAD_REQUEST, error)
+    }
+}
+
+impl From<anyhow::Error> for Refusal {
+    fn from(error: anyhow::Error) -> Self {
+        Self(StatusCode::SERVICE_UNAVAILABLE, error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": causes(&self.1) }))).into_response()
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     borrow::Cow,
-    collections::BTreeMap,
     io::{self, BufWriter},
 };
 
@@ -19,6 +18,7 @@ use crate::{
         analysis::{Stacks, diff::matching_events},
     },
     terminal::printable,
+    view::text::facts,
 };
 
 const NEGATIVE_NOTE: &str = "Some samples have negative values; they are drawn by their size.";
@@ -56,8 +56,8 @@ struct About<'a> {
     duration_ns: u64,
     /// The share of the watched CPUs' time that was not idle.
     busy: Option<f64>,
-    losses: &'a BTreeMap<String, u64>,
-    notes: Vec<Cow<'a, str>>,
+    /// Losses and notes.
+    cautions: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -146,20 +146,17 @@ impl<'a> About<'a> {
     fn of(profile: &'a Profile) -> Self {
         let about = &profile.about;
         let negative = profile.samples.iter().any(|sample| sample.value < 0);
-        let notes = about.notes.iter().map(|note| printable(note));
+        let cautions = (facts::losses(about).into_iter())
+            .chain(about.notes.iter().cloned())
+            .chain(negative.then(|| NEGATIVE_NOTE.into()));
         Self {
             command_line: printable(&about.command_line),
             host: printable(&about.host),
             kernel: printable(&about.kernel_release),
             start_ms: about.start_ns / 1_000_000,
             duration_ns: about.duration_ns,
-            busy: (about.cpu_time_ns > 0).then(|| {
-                about.cpu_time_ns.saturating_sub(about.idle_ns) as f64 / about.cpu_time_ns as f64
-            }),
-            losses: &about.losses,
-            notes: notes
-                .chain(negative.then_some(NEGATIVE_NOTE.into()))
-                .collect(),
+            busy: facts::idle_percent(about).map(|idle| 1.0 - idle / 100.0),
+            cautions: cautions.map(|line| printable(&line).into()).collect(),
         }
     }
 }

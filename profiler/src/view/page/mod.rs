@@ -21,6 +21,12 @@ pub fn write_diff(before: &Profile, after: &Profile, out: &mut dyn Write) -> io:
     write_with(&pack(Some(before), after)?, out)
 }
 
+/// The page that asks its server for the ranges of a store.
+pub fn without_data() -> String {
+    let (start, end) = source::around_data();
+    start + end
+}
+
 /// In base64, no name can end the element that holds it.
 fn write_with(packed: &[u8], out: &mut dyn Write) -> io::Result<()> {
     let (start, end) = source::around_data();
