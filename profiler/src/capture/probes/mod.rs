@@ -3,9 +3,13 @@
 pub mod blocked;
 pub mod calls;
 mod counter;
+mod fentry;
 pub mod heap;
+mod occurrence;
 mod of_event;
 pub mod signals;
 pub mod syscalls;
+mod uprobes;
 
+pub use occurrence::OccurrenceProbe;
 pub use of_event::{Pace, of_event};

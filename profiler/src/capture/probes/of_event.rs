@@ -1,8 +1,8 @@
 //! The probe for each kind of event that `-e` can name.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::counter::CounterProbe;
+use super::{OccurrenceProbe, counter::CounterProbe};
 use crate::{
     capture::Probe,
     event::{Event, Source},
@@ -22,6 +22,6 @@ pub enum Pace {
 pub fn of_event(event: Event, pace: Pace) -> Result<Box<dyn Probe>> {
     match event.source {
         Source::Counter(_) => Ok(Box::new(CounterProbe::new(event, pace)?)),
-        _ => bail!("{} cannot be recorded", event.name),
+        _ => Ok(Box::new(OccurrenceProbe::new(event, pace, true)?)),
     }
 }

@@ -1,1 +1,0 @@
-//! Records of signals and system calls.

@@ -1,0 +1,212 @@
+//! Putting uprobes into a target's processes and their descendants, and no others.
+//!
+//! A uprobe slows every process that it is in, whatever a BPF program then filters out. Only perf's
+//! inheritance takes one into a child before that runs, and a nameless probe of the uprobe PMU cannot
+//! be inherited: the kernel would read its path from the memory of whoever forks. So each of ours has
+//! a name in tracefs for as long as it is attached.
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::fd::{AsRawFd, OwnedFd},
+    path::Path,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use anyhow::{Context, Result};
+use perf_event::{Builder, Counter, SampleFlag, events::Tracepoint};
+use procfs::process::Process;
+use profiler_common::control::Cookie;
+use rustix::{
+    fs::{Mode, OFlags, openat},
+    mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen},
+};
+
+use crate::{
+    capture::{Kernel, Scope, online_cpus},
+    error::Hint,
+};
+
+const GROUP: &str = "profiler";
+const DEFINITIONS: &str = "uprobe_events";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Edge {
+    Entry,
+    Return,
+}
+
+/// Dropping it takes the probes out, which costs the kernel some 50 ms however many places it has.
+pub struct Uprobes {
+    /// Whether the probes had to go into every process although the target is narrower.
+    is_wider_than_target: bool,
+    // In the order in which they must be dropped.
+    _link: OwnedFd,
+    _events: Vec<Counter>,
+    _definition: Definition,
+}
+
+impl Uprobes {
+    /// Runs `program` at each of `places`, which are files and offsets of functions in them.
+    ///
+    /// The program must still apply the target filter.
+    pub fn attach(
+        kernel: &mut Kernel,
+        scope: &Scope,
+        (program, cookie): (&str, Cookie),
+        edge: Edge,
+        places: &[(&Path, u64)],
+    ) -> Result<Self> {
+        let definition = Definition::new(edge, places)?;
+        let id = definition.id()?;
+        let narrow = open_in_target(id, scope).context("cannot put a uprobe into the target")?;
+        let is_wider_than_target = narrow.is_empty() && !scope.is_machine_wide();
+        let mut events = narrow;
+        if events.is_empty() {
+            // The program runs on every CPU, whichever the event is on.
+            let cpu = online_cpus()?.first().copied().unwrap_or(0);
+            let everywhere = builder(id).any_pid().one_cpu(cpu as usize).build();
+            events.push(everywhere.context("cannot place a uprobe")?);
+        }
+        Ok(Self {
+            is_wider_than_target,
+            _link: kernel.attach_to_event(program, events[0].as_raw_fd(), cookie)?,
+            _events: events,
+            _definition: definition,
+        })
+    }
+
+    /// What the user should know about them.
+    pub fn note(&self) -> Option<&'static str> {
+        self.is_wider_than_target.then_some(
+            "the uprobes slowed every process that ran the probed code, though only the target was \
+             counted; Linux 6.12 and later can confine them to a command or to -p",
+        )
+    }
+}
+
+fn builder(id: u64) -> Builder<'static> {
+    let mut builder = Builder::new(Tracepoint::with_id(id));
+    builder.exclude_kernel(false).exclude_hv(false);
+    builder
+}
+
+/// Events for the target's threads; none if they cannot confine the probe. The first is not
+/// inherited, and so can carry the program, which a copy would detach when its task exits.
+fn open_in_target(id: u64, scope: &Scope) -> io::Result<Vec<Counter>> {
+    let (mut plain, mut inherited) = (builder(id), builder(id));
+    // Parent and child may swap their events at a context switch, and the child's exit then takes
+    // the parent's probe with it. Samples that read an inherited count rule that out, since 6.12.
+    inherited
+        .inherit(true)
+        .sample(SampleFlag::READ | SampleFlag::TID);
+    let threads = (scope.pids.iter())
+        .flat_map(|&pid| Process::new(pid as i32).and_then(|process| process.tasks()))
+        .flat_map(|tasks| tasks.flatten().map(|task| task.tid))
+        .chain(scope.tids.iter().map(|&tid| tid as i32));
+    let has_descendants = !scope.pids.is_empty();
+    let mut events = Vec::new();
+    for tid in threads {
+        let builders = [
+            (events.is_empty() || !has_descendants).then_some(&mut plain),
+            has_descendants.then_some(&mut inherited),
+        ];
+        for builder in builders.into_iter().flatten() {
+            match builder.observe_pid(tid).build() {
+                Ok(event) => events.push(event),
+                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return Ok(Vec::new()),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(events)
+}
+
+/// A named probe. It does nothing until an event is opened on it.
+struct Definition {
+    tracefs: OwnedFd,
+    name: String,
+}
+
+impl Definition {
+    fn new(edge: Edge, places: &[(&Path, u64)]) -> Result<Self> {
+        static MADE: AtomicU32 = AtomicU32::new(0);
+        let serial = MADE.fetch_add(1, Relaxed);
+        let definition = Self {
+            tracefs: mount_privately()
+                .context("cannot reach tracefs to define a uprobe")
+                .hint("uprobes need CAP_SYS_ADMIN: use sudo")?,
+            name: format!("p{}_{}", std::process::id(), fastrand::u32(..)),
+        };
+        if serial == 0 {
+            definition.remove_orphans();
+        }
+        let letter = if edge == Edge::Entry { 'p' } else { 'r' };
+        for (path, offset) in places {
+            let failed = || format!("cannot probe {}+{offset:#x}", path.display());
+            // The kernel splits a definition at spaces, which a path may have.
+            let file = File::open(path).with_context(failed)?;
+            let (name, fd) = (&definition.name, file.as_raw_fd());
+            definition
+                .command(&format!(
+                    "{letter}:{GROUP}/{name} /proc/self/fd/{fd}:{offset:#x}"
+                ))
+                .with_context(failed)
+                .hint("uprobes need root, and a kernel built with CONFIG_UPROBE_EVENTS")?;
+        }
+        Ok(definition)
+    }
+
+    fn id(&self) -> Result<u64> {
+        let path = format!("events/{GROUP}/{}/id", self.name);
+        let text = self.read(&path).context("cannot find our own uprobe")?;
+        Ok(text.trim().parse()?)
+    }
+
+    /// Those of profilers that were killed. The kernel refuses to remove one that is in use.
+    fn remove_orphans(&self) {
+        for line in self.read(DEFINITIONS).unwrap_or_default().lines() {
+            if let Some((GROUP, name)) =
+                (line.split([':', ' ']).nth(1)).and_then(|both| both.split_once('/'))
+                && let Some((pid, _)) = name.trim_start_matches('p').split_once('_')
+                && pid.parse().is_ok_and(|pid| Process::new(pid).is_err())
+            {
+                self.remove(name);
+            }
+        }
+    }
+
+    fn remove(&self, name: &str) {
+        if let Err(error) = self.command(&format!("-:{GROUP}/{name}")) {
+            log::debug!("cannot remove the uprobe {name}: {error}");
+        }
+    }
+
+    fn command(&self, line: &str) -> io::Result<()> {
+        self.open(DEFINITIONS, OFlags::WRONLY | OFlags::APPEND)?
+            .write_all(line.as_bytes())
+    }
+
+    fn read(&self, path: &str) -> io::Result<String> {
+        io::read_to_string(self.open(path, OFlags::RDONLY)?)
+    }
+
+    fn open(&self, path: &str, flags: OFlags) -> io::Result<File> {
+        Ok(openat(&self.tracefs, path, flags | OFlags::CLOEXEC, Mode::empty())?.into())
+    }
+}
+
+impl Drop for Definition {
+    fn drop(&mut self) {
+        self.remove(&self.name);
+    }
+}
+
+/// Writable, attached nowhere, and gone with its descriptor.
+fn mount_privately() -> io::Result<OwnedFd> {
+    let context = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_create(&context)?;
+    let flags = FsMountFlags::FSMOUNT_CLOEXEC;
+    Ok(fsmount(&context, flags, MountAttrFlags::empty())?)
+}
