@@ -1,22 +1,32 @@
 //! Options for a command that we launch. They go through the environment, so that they also reach
 //! a runtime behind a script or a build tool.
 
-use std::{env, ffi::OsString};
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+};
 
 use super::{engines, engines_in};
 use crate::profile::Profile;
 
-/// The variables to set. The user's own options come last, and so win.
-pub fn launch_environment() -> Vec<(&'static str, OsString)> {
-    let settings = engines().map(|engine| {
+/// Adds them to the command's environment. The user's own options come last, and so win.
+pub fn add_hints(environment: &mut BTreeMap<OsString, OsString>) {
+    for engine in engines() {
         let mut options = OsString::from(engine.options);
-        if let Some(own) = env::var_os(engine.variable) {
+        if let Some(own) = environment.get(OsStr::new(engine.variable)) {
             options.push(" ");
             options.push(own);
         }
-        (engine.variable, options)
-    });
-    settings.collect()
+        environment.insert(engine.variable.into(), options);
+    }
+}
+
+/// The same variables, for a command that gets our own environment.
+pub fn launch_environment() -> Vec<(OsString, OsString)> {
+    let mut environment = std::env::vars_os().collect();
+    add_hints(&mut environment);
+    environment.retain(|key, _| engines().any(|engine| key == engine.variable));
+    environment.into_iter().collect()
 }
 
 /// Says which of those settings took effect in `profile`.

@@ -8,7 +8,7 @@ mod node;
 mod place;
 
 use bytes::Bytes;
-pub use hints::{hint_notes, launch_environment};
+pub use hints::{add_hints, hint_notes, launch_environment};
 pub use jit::{JitNames, JitProcess};
 pub use place::Place;
 

@@ -1,7 +1,7 @@
 //! Everything that is known about one program or library, from all the files that describe it.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::{Cell, OnceCell, RefCell},
     ops::Range,
     path::Path,
 };
@@ -13,7 +13,7 @@ use super::{
     debuginfod::Artifact,
     demangle::{demangle, is_mangled},
     dwarf::Dwarf,
-    elf::{Elf, Extents, Layout, Opened, Symbol, SymbolTable, plt},
+    elf::{Elf, Extents, Layout, Opened, Symbol, SymbolTable, plt, x86},
     kernel,
     search::{Search, Wanted},
 };
@@ -26,6 +26,8 @@ use crate::{
 };
 
 const VDSO: &str = "[vdso]";
+/// How far a symbol with neither a size nor unwind data is followed.
+const LONGEST_RUN: u64 = 128;
 const LARGEST_FUNCTION: u64 = 1 << 20;
 
 /// Offsets are as in [`crate::profile::Frame`]: in the file, or from `_text` for the kernel.
@@ -40,6 +42,7 @@ pub struct Binary {
     /// A language runtime's own. It is asked first, and is far cheaper than DWARF.
     table: Option<Box<dyn FunctionTable>>,
     dwarf: Option<Dwarf>,
+    dwarf_failed: Cell<bool>,
     symbols: OnceCell<SymbolTable>,
     extents: OnceCell<Extents>,
     notes: RefCell<Vec<String>>,
@@ -171,6 +174,7 @@ impl Binary {
             layout,
             table,
             dwarf,
+            dwarf_failed: Cell::new(false),
             symbols: OnceCell::new(),
             extents: OnceCell::new(),
             notes: RefCell::default(),
@@ -273,6 +277,18 @@ impl Binary {
         functions
     }
 
+    /// Does at once what `places` would do bit by bit for these offsets.
+    pub(super) fn prepare(&self, offsets: impl IntoIterator<Item = u64>) {
+        let addresses: Vec<_> = offsets
+            .into_iter()
+            .filter_map(|offset| self.address(offset))
+            .collect();
+        self.with_dwarf(|dwarf| dwarf.prepare(&addresses));
+        if self.table.is_none() {
+            self.symbols();
+        }
+    }
+
     pub(super) fn has_lines(&self) -> bool {
         self.dwarf.is_some() || self.table.is_some()
     }
@@ -293,19 +309,22 @@ impl Binary {
     }
 
     fn described(&self, address: u64) -> Vec<Place> {
+        self.with_dwarf(|dwarf| dwarf.places(address))
+    }
+
+    /// Trouble with DWARF gets one note, and leaves the symbol table to answer.
+    fn with_dwarf<T: Default>(&self, read: impl FnOnce(&Dwarf) -> anyhow::Result<T>) -> T {
         let Some(dwarf) = &self.dwarf else {
-            return Vec::new();
+            return T::default();
         };
-        shielded(|| dwarf.places(address)).unwrap_or_else(|error| {
-            let mut notes = self.notes.borrow_mut();
-            if notes.is_empty() {
-                notes.push(unreadable(
-                    "DWARF",
-                    self.debug.as_ref().unwrap_or(&self.program),
-                    &error,
-                ));
+        shielded(|| read(dwarf)).unwrap_or_else(|error| {
+            if !self.dwarf_failed.replace(true) {
+                let described = self.debug.as_ref().unwrap_or(&self.program);
+                self.notes
+                    .borrow_mut()
+                    .push(unreadable("DWARF", described, &error));
             }
-            Vec::new()
+            T::default()
         })
     }
 
@@ -342,10 +361,15 @@ impl Binary {
         let table = self.symbols();
         table.holding(address).or_else(|| {
             // Assembly often leaves out sizes. Its unwind data then says how far a symbol reaches.
-            let start = self.unwound_extent(address).map(|extent| extent.start);
             let sizeless = |address| table.starting_at(address).filter(|symbol| symbol.size == 0);
-            let Some(start) = start else {
-                return sizeless(address);
+            let Some(Range { start, .. }) = self.unwound_extent(address) else {
+                // Or its code does, as far as that runs on without a jump or a return.
+                let start = table
+                    .start_before(address)
+                    .filter(|start| address - start < LONGEST_RUN)?;
+                let offset = self.offset(start)?;
+                let code = self.code(offset..offset + (address - start))?;
+                return sizeless(start).filter(|_| x86::runs_through(code));
             };
             // A signal trampoline's unwind data starts one byte early.
             sizeless(start)
@@ -361,7 +385,7 @@ impl Binary {
             let code = self
                 .offset(entry.address)
                 .and_then(|at| self.code(at..at + u64::from(entry.size)));
-            code.and_then(|code| plt::jump_target(code, entry.address)) == Some(start)
+            code.and_then(|code| x86::jump_target(code, entry.address)) == Some(start)
         })?;
         table.starting_at(entry.address)
     }

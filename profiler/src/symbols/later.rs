@@ -75,6 +75,9 @@ fn improve(
     let Some(binary) = find(profile, object, frames, search)? else {
         return Ok(Vec::new());
     };
+    if binary.has_lines() {
+        binary.prepare(frames.iter().map(|&id| profile.frames[id].offset));
+    }
     let can_gain = |&&id: &&FrameId| binary.has_lines() || !outermost(profile, id).1;
     let improved = frames.iter().filter(can_gain).filter_map(|&id| {
         let mut places = binary.places(profile.frames[id].offset);

@@ -14,7 +14,7 @@ mod namer;
 mod search;
 
 pub use crate::runtime::Place;
-pub use crate::shield::shielded;
+
 pub use binary::{Binary, FunctionSymbol};
 pub use later::name_later;
 pub use missing::missing_symbols;

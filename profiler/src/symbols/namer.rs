@@ -183,6 +183,7 @@ impl KnownFile {
             };
             let same_build = !self.build_id.is_empty() && self.build_id == binary.build_id();
             anyhow::ensure!(unchanged || same_build, "it was written over after it ran");
+            binary.prepare(new.iter().copied());
             let answer = |offset| {
                 Answer::new(binary.places(offset), || {
                     binary.function_start(offset).unwrap_or(offset)

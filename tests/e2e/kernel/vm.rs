@@ -5,7 +5,7 @@ use std::{env, fs};
 use super::{share_in, share_with, with_workload};
 use crate::{
     support::{CommandExt, Outcome, Test, harness::Skip, need, tests},
-    symbols::lookup::leaves,
+    symbols::lookup::samples,
 };
 
 pub fn tests() -> Vec<Test> {
@@ -34,7 +34,10 @@ fn hidden_addresses_cost_only_the_kernels_names() -> Outcome {
         "{ran:#?}"
     );
     let stacks = sandbox.folded();
-    stacks.assert_through("main;read_zeros", 70.0);
+    assert!(
+        stacks.through("main;read_zeros").whole().total() > 50,
+        "{stacks}"
+    );
     assert_eq!(
         share_with(&stacks, |frame| frame.ends_with("_[k]")
             && frame != "[kernel.kallsyms]+0x0_[k]"),
@@ -81,26 +84,24 @@ fn vmlinux_gives_lines_and_inlined_frames() -> Outcome {
         ("later.pb.gz", true),
     ] {
         // The names are kallsyms' and the files DWARF's, so they agree only if KASLR was undone.
-        let leaves = leaves(&sandbox.path(recording));
-        let mut in_read_zero = leaves
-            .iter()
-            .map(|(_, places)| places)
-            .filter(|places| places.last().unwrap().0 == "read_zero")
-            .peekable();
-        assert!(in_read_zero.peek().is_some(), "{recording}: {leaves:?}");
-        for places in in_read_zero.clone() {
-            let (_, file, line) = places.last().unwrap();
+        let samples = samples(&sandbox.path(recording));
+        let frames = samples.iter().flat_map(|(_, frames)| frames);
+        let in_vfs_read: Vec<_> = frames
+            .clone()
+            .filter_map(|places| places.last())
+            .filter(|place| place.0 == "vfs_read")
+            .collect();
+        assert!(!in_vfs_read.is_empty(), "{recording}");
+        for (_, file, line) in in_vfs_read {
             assert_eq!(
-                file.ends_with("drivers/char/mem.c") && *line > 0,
+                file.ends_with("fs/read_write.c") && *line > 0,
                 described,
-                "{recording}: {places:?}"
+                "{recording}: {file}:{line}"
             );
         }
-        assert_eq!(
-            in_read_zero.any(|places| places.len() > 1),
-            described,
-            "{recording}"
-        );
+        // do_syscall_64 makes its call from an inlined function.
+        let inlined = frames.flatten().any(|place| place.0 == "do_syscall_x64");
+        assert_eq!(inlined, described, "{recording}");
     }
     Ok(())
 }

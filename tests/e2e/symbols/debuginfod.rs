@@ -37,8 +37,10 @@ fn a_download_names_the_program_and_is_cached() -> Outcome {
     // The server listens on every interface, so it gets a network with nothing but loopback.
     let script = format!(
         "ip link set lo up
-         debuginfod -d :memory: -p 8002 -F kept 2>/dev/null >&2 & server=$!
-         until rm -rf probe; DEBUGINFOD_CACHE_PATH=probe debuginfod-find debuginfo {id} >&2; do sleep 0.1; done
+         DEBUGINFOD_URLS= debuginfod -d :memory: -p 8002 -F $PWD/kept >&2 & server=$!
+         until rm -rf probe; DEBUGINFOD_CACHE_PATH=probe debuginfod-find debuginfo {id} >&2; do
+           [ $((tries += 1)) -lt 300 ]; sleep 0.1
+         done
          {PROFILER} export asked.pb --format folded
          kill -KILL $server
          {PROFILER} export asked.pb --format folded -o cached.folded"

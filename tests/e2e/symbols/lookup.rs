@@ -170,6 +170,14 @@ pub fn look_up(
 
 /// Each sample's value, and the places of its innermost location.
 pub fn leaves(pprof: &Path) -> Vec<(u64, Vec<Place>)> {
+    let samples = samples(pprof).into_iter();
+    samples
+        .filter_map(|(value, frames)| Some((value, frames.into_iter().next()?)))
+        .collect()
+}
+
+/// Each sample's value, and the places of each of its locations.
+pub fn samples(pprof: &Path) -> Vec<(u64, Vec<Vec<Place>>)> {
     let mut bytes = Vec::new();
     flate2::read::MultiGzDecoder::new(fs::File::open(pprof).unwrap())
         .read_to_end(&mut bytes)
@@ -184,19 +192,17 @@ pub fn leaves(pprof: &Path) -> Vec<(u64, Vec<Place>)> {
             .unwrap();
         (text(function.name), text(function.file), line)
     };
-    let leaves = profile.samples.iter().filter_map(|sample| {
-        let leaf = sample.locations.first()?;
-        let location = profile
-            .locations
-            .iter()
-            .find(|location| location.id == *leaf)
-            .unwrap();
-        Some((
+    let places = |id: &u64| {
+        let location = profile.locations.iter().find(|location| location.id == *id);
+        location.unwrap().lines.iter().map(place).collect()
+    };
+    let sample = |sample: &Sample| {
+        (
             *sample.values.last().unwrap(),
-            location.lines.iter().map(place).collect(),
-        ))
-    });
-    leaves.collect()
+            sample.locations.iter().map(places).collect(),
+        )
+    };
+    profile.samples.iter().map(sample).collect()
 }
 
 /// The same from `addr2line` or a program that imitates it. Nothing for an address it cannot name.

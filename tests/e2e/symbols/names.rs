@@ -39,7 +39,8 @@ fn inlined_calls_are_frames_in_call_order() -> Outcome {
 
 fn compressed_debug_sections_are_read() -> Outcome {
     need::root()?;
-    for kind in ["zlib", "zlib-gnu", "zstd"] {
+    // With link-time optimisation, one unit has the code and another its names.
+    for kind in ["zlib", "zlib -flto", "zlib-gnu", "zstd"] {
         let sandbox = with_app(&format!("gcc -O2 -g -Wl,--compress-debug-sections={kind}"))?;
         for mode in ["755", "777"] {
             sandbox.shell(&format!("chmod {mode} app"));

@@ -4,10 +4,15 @@
 //! path, out of a container or into a FIFO. So a file that has such links, or that a stranger
 //! could add them to, is read by addr2line from bytes that we choose.
 
+mod excerpt;
 mod linked;
+mod memory_elf;
 mod nesting;
 mod whole;
 
+use std::cell::RefCell;
+
+use excerpt::Excerpt;
 use linked::Linked;
 use whole::Whole;
 
@@ -15,6 +20,7 @@ use super::{Place, elf::Opened, search::Search};
 
 pub enum Dwarf {
     Whole(Whole),
+    Excerpt(Box<RefCell<Excerpt>>),
     Linked(Box<Linked>),
 }
 
@@ -22,17 +28,32 @@ impl Dwarf {
     /// `program` is the file that `debug` describes, and may be the same.
     pub fn open(debug: &Opened, program: &Opened, search: &mut Search) -> anyhow::Result<Self> {
         debug.elf.check_packed_sections()?;
-        Ok(if Whole::suits(debug)? {
-            Self::Whole(Whole::open(debug)?)
-        } else {
-            Self::Linked(Box::new(Linked::open(debug, &program.elf, search)?))
+        if !Whole::suits(debug)? {
+            return Ok(Self::Linked(Box::new(Linked::open(
+                debug,
+                &program.elf,
+                search,
+            )?)));
+        }
+        Ok(match Excerpt::open(&debug.elf)? {
+            Some(excerpt) => Self::Excerpt(Box::new(excerpt.into())),
+            None => Self::Whole(Whole::open(&debug.file)?),
         })
+    }
+
+    /// Saves time if many addresses will be asked for.
+    pub fn prepare(&self, addresses: &[u64]) -> anyhow::Result<()> {
+        match self {
+            Self::Excerpt(excerpt) => excerpt.borrow_mut().prepare(addresses),
+            Self::Whole(_) | Self::Linked(_) => Ok(()),
+        }
     }
 
     /// Innermost first, with the linker's names. A name may be empty.
     pub fn places(&self, address: u64) -> anyhow::Result<Vec<Place>> {
         match self {
             Self::Whole(whole) => whole.places(address),
+            Self::Excerpt(excerpt) => excerpt.borrow_mut().places(address),
             Self::Linked(linked) => linked.places(address),
         }
     }
@@ -40,7 +61,7 @@ impl Dwarf {
     /// What has gone wrong since the last call, without making the rest unreadable.
     pub fn take_notes(&self) -> Vec<String> {
         match self {
-            Self::Whole(_) => Vec::new(),
+            Self::Whole(_) | Self::Excerpt(_) => Vec::new(),
             Self::Linked(linked) => linked.notes.take(),
         }
     }

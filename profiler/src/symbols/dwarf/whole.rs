@@ -1,6 +1,6 @@
 //! DWARF that is all in one file, read by blazesym.
 
-use std::{os::fd::AsRawFd, path::PathBuf};
+use std::{fs::File, os::fd::AsRawFd, path::PathBuf};
 
 use blazesym::{
     helper::ElfResolver,
@@ -43,9 +43,9 @@ impl Whole {
         Ok(!split)
     }
 
-    pub fn open(debug: &Opened) -> anyhow::Result<Self> {
+    pub fn open(file: &File) -> anyhow::Result<Self> {
         // This is the very file that was checked, and no `.dwp` can lie beside it.
-        let path = format!("/proc/self/fd/{}", debug.file.as_raw_fd());
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
         let no_directories: [PathBuf; 0] = [];
         Ok(Self(ElfResolver::open_with_debug_dirs(
             path,

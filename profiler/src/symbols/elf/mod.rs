@@ -4,6 +4,7 @@ mod extents;
 mod layout;
 pub mod plt;
 mod symtab;
+pub mod x86;
 
 use std::{
     fs::File,

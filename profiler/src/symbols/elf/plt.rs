@@ -80,12 +80,3 @@ fn slot_symbol(file: &ElfFile64, symbols: &SymbolTable, slot: u64) -> Option<Str
         .filter(|name| !name.is_empty())
         .map(str::to_owned)
 }
-
-/// Where the function at `address` goes, if its `code` is one direct jump.
-pub fn jump_target(code: &[u8], address: u64) -> Option<u64> {
-    let mut ops = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
-    let first = ops.find(|op| op.mnemonic() != Mnemonic::Endbr64)?;
-    first
-        .is_jmp_short_or_near()
-        .then(|| first.near_branch_target())
-}

@@ -104,6 +104,12 @@ impl SymbolTable {
         self.best(self.aliases(nearest.address).iter().filter(holds))
     }
 
+    /// The address of the last symbol at or before `address`.
+    pub fn start_before(&self, address: u64) -> Option<u64> {
+        let before = &self.symbols[..self.symbols.partition_point(|s| s.address <= address)];
+        Some(before.last()?.address)
+    }
+
     pub fn starting_at(&self, address: u64) -> Option<&Symbol> {
         self.best(self.aliases(address).iter())
     }

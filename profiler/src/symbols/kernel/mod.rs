@@ -116,6 +116,15 @@ impl Kernel {
         let vmlinux = self
             .vmlinux
             .get_or_insert_with(|| open_vmlinux(&symbols.build_id, search));
+        if let Some(vmlinux) = vmlinux {
+            let offsets = addresses
+                .iter()
+                .map(|address| address.wrapping_sub(symbols.table.text()));
+            let _ = shielded(|| {
+                vmlinux.prepare(offsets);
+                Ok(())
+            });
+        }
         let image = profile.objects.intern(object(IMAGE, &symbols.build_id));
         let frames = addresses.iter().map(|&address| {
             if !symbols.table.in_image(address) {
