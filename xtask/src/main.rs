@@ -20,6 +20,7 @@ Usage: cargo xtask CHORE
   run -- ARGS...   Build the profiler and run it, through sudo if it needs root
   test [FILTER]    Run every test: here, and a quick set on Linux 6.1 in a VM
   lint             Run the formatters' checks and the linters
+  tools            Only install what test and lint need
   ebpf             Rebuild the BPF object after a change to its sources
   vm [FILTER]...   Run end-to-end tests in a VM (--kernel 6.1|6.12, --quick, --vmlinux, --run CMD)
   dist             Make a tarball and a Debian package, in target/dist
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Some(("lint", [])) => lint::run(),
         Some(("ebpf", [])) => ebpf::run(),
         Some(("vm", args)) => vm::run(args),
+        Some(("tools", [])) => tools::require(&tools::FOR_CI),
         Some(("dist", [])) => dist::run(),
         Some(("bench", args)) => bench::run(args),
         Some(("stress", args)) => stress::run(args),

@@ -58,7 +58,8 @@ fn end_to_end(tests: &Executable, filter: Option<&str>) -> Result<()> {
         .current_dir(&tests.dir)
         .args(["--skip", vm::ONLY_IN_VM])
         .args(filter)
-        .env("PROFILER_TEST_STRICT", "1");
+        .env("PROFILER_TEST_STRICT", "1")
+        .env("PYTHONPATH", tools::python_path());
     // sudo would drop these, and root has no toolchain of its own.
     for name in ["RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PROFILER_TEST_CORPUS"] {
         program.envs(env::var_os(name).map(|value| (name, value)));

@@ -15,7 +15,11 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use perf_event::{Builder, SampleFlag, events::Raw};
 
-pub use self::{spec::resolve, support::why_unsupported, tracepoint::Tracepoint};
+pub use self::{
+    spec::{nearest, resolve},
+    support::why_unsupported,
+    tracepoint::Tracepoint,
+};
 
 /// The values of `perf_event_attr.type` that are the same on every machine.
 mod kind {

@@ -76,7 +76,7 @@ pub fn locate(object: &str, function: &str) -> Result<(PathBuf, u64)> {
     Ok((path, offset))
 }
 
-fn find_object(name: &str) -> Option<PathBuf> {
+pub fn find_object(name: &str) -> Option<PathBuf> {
     let listed = |variable| env::split_paths(&env::var_os(variable).unwrap_or_default()).collect();
     let (programs, mut libraries): (Vec<_>, Vec<_>) = (listed("PATH"), listed("LD_LIBRARY_PATH"));
     libraries.extend(LIBRARY_DIRS.map(PathBuf::from));

@@ -62,8 +62,22 @@ pub fn unpack(package: &str, dir: &Path, finish: impl FnOnce(&Path) -> Result<()
     Ok(fs::rename(scratch, dir)?)
 }
 
-/// Puts one program of `package` among our tools, without installing the package.
+/// Puts one program of `package` among our tools, installing only what the package depends on.
 pub fn unpack_program(program: &str, package: &str) -> Result<()> {
+    update()?;
+    let relations = words("apt-cache depends")
+        .arg(package)
+        .env("LC_ALL", "C")
+        .read()?;
+    let needed = relations
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("Depends: "));
+    // A name in angle brackets is no real package.
+    install(
+        &needed
+            .filter(|name| !name.starts_with('<'))
+            .collect::<Vec<_>>(),
+    )?;
     let dir = tools_dir().join("packages").join(package);
     if !dir.exists() {
         unpack(package, &dir, |_| Ok(()))?;

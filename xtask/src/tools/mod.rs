@@ -6,14 +6,14 @@ mod rustc;
 use std::{
     fmt, fs,
     io::{self, IsTerminal},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
 
-use self::Tool::{BpfLinker, Debian, Npm, RustSource, Rustup, Server};
+use self::Tool::*;
 pub use self::rustc::Rustc;
-use crate::shell::{Run, announce, root, which, words};
+use crate::shell::{Run, announce, root, tools_dir, which, words};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tool {
@@ -25,6 +25,12 @@ pub enum Tool {
     Rustup(&'static str, &'static str),
     /// The locked packages of a directory of ours.
     Npm(&'static str),
+    /// A program, and `PACKAGE@VERSION` on npm.
+    NodeProgram(&'static str, &'static str),
+    /// A program, and `CRATE@VERSION` on crates.io.
+    Crate(&'static str, &'static str),
+    /// A library from PyPI, which is found through [`python_path`].
+    Python(&'static str),
     RustSource,
     BpfLinker,
 }
@@ -59,16 +65,24 @@ pub const TESTS: &[Tool] = &[
     Debian("ld.lld", "lld"),
     Debian("llvm-dwp", "llvm"),
     Debian("mold", "mold"),
+    Debian("node", "nodejs"),
+    Debian("npm", "npm"),
     Debian("objdump", "binutils"),
     Debian("openssl", "openssl"),
     Debian("perf", "linux-perf"),
     Debian("perl", "perl"),
+    Debian("pip3", "python3-pip"),
     Debian("strace", "strace"),
     Debian("sudo", "sudo"),
     Debian("tmux", "tmux"),
     Debian("unshare", "util-linux"),
     Debian("xz", "xz-utils"),
+    Server("clickhouse-server", "clickhouse-server"),
     Server("promtool", "prometheus"),
+    NodeProgram("profiler-cli", "@firefox-devtools/profiler-cli@0.10.0"),
+    NodeProgram("speedscope", "speedscope@1.25.0"),
+    Crate("inferno-collapse-perf", "inferno@0.12.8"),
+    Python("chdb"),
 ];
 
 pub const VM: &[Tool] = &[
@@ -79,10 +93,16 @@ pub const VM: &[Tool] = &[
 
 pub const DIST: &[Tool] = &[Debian("dpkg-shlibdeps", "dpkg-dev")];
 
+pub const FOR_CI: [&[Tool]; 6] = [BUILD, BPF, WEB, LINT, TESTS, VM];
+
 /// Lists whatever is missing, asks if someone is there to answer, and installs it.
 pub fn require(groups: &[&[Tool]]) -> Result<()> {
-    let mut missing = groups.concat();
-    missing.retain(|tool| !tool.is_present());
+    let mut missing = Vec::new();
+    for tool in groups.concat() {
+        if !missing.contains(&tool) && !tool.is_present() {
+            missing.push(tool);
+        }
+    }
     if missing.is_empty() {
         return Ok(());
     }
@@ -103,6 +123,10 @@ pub fn require(groups: &[&[Tool]]) -> Result<()> {
     Ok(())
 }
 
+pub fn python_path() -> PathBuf {
+    tools_dir().join("python")
+}
+
 fn agreed() -> Result<bool> {
     if !io::stdin().is_terminal() {
         return Ok(true);
@@ -117,7 +141,11 @@ impl Tool {
     fn is_present(self) -> bool {
         match self {
             Debian(file, _) if file.starts_with('/') => Path::new(file).exists(),
-            Debian(program, _) | Server(program, _) => which(program).is_some(),
+            Debian(program, _)
+            | Server(program, _)
+            | NodeProgram(program, _)
+            | Crate(program, _) => which(program).is_some(),
+            Python(library) => python_path().join(library).exists(),
             Rustup(subcommand, _) => words(&format!("cargo {subcommand} --version")).works(),
             Npm(dir) => {
                 let changed = |file| fs::metadata(root().join(dir).join(file))?.modified();
@@ -138,6 +166,23 @@ impl Tool {
             Npm(dir) => words("npm ci --no-audit --no-fund --ignore-scripts")
                 .current_dir(root().join(dir))
                 .run(),
+            NodeProgram(_, package) => {
+                words("npm install --global --no-audit --no-fund --ignore-scripts --prefix")
+                    .arg(tools_dir())
+                    .arg(package)
+                    .run()
+            }
+            // The tests give it little to do, so the time goes into compiling it.
+            Crate(program, package) => words("cargo install --locked --debug --root")
+                .arg(tools_dir())
+                .args(["--bin", program, package])
+                .run(),
+            Python(library) => {
+                words("python3 -m pip install --quiet --no-compile --upgrade --target")
+                    .arg(python_path())
+                    .arg(library)
+                    .run()
+            }
             RustSource => Rustc::find()?.install_library(),
             BpfLinker => Rustc::find()?.install_linker(),
         }
@@ -148,12 +193,18 @@ impl fmt::Display for Tool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (what, how) = match *self {
             Debian(_, package) => (package, "with apt, as root"),
-            Server(_, package) => (package, "unpacked from apt into ~/.cache/profiler-tools"),
+            Server(_, package) => (
+                package,
+                "unpacked into ~/.cache/profiler-tools; its libraries with apt",
+            ),
             Rustup(_, component) => (component, "with rustup"),
             Npm(dir) => (dir, "its npm packages, into its node_modules"),
+            NodeProgram(_, package) => (package, "from npm into ~/.cache/profiler-tools"),
+            Crate(_, package) => (package, "from crates.io into ~/.cache/profiler-tools"),
+            Python(library) => (library, "from PyPI into ~/.cache/profiler-tools"),
             RustSource => ("rust-src", "with rustup, or else from conda-forge"),
             BpfLinker => ("bpf-linker", "from crates.io into ~/.cache/profiler-tools"),
         };
-        write!(f, "{what:<28} {how}")
+        write!(f, "{what:<40} {how}")
     }
 }

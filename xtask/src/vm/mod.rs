@@ -24,7 +24,7 @@ const OLDEST_KERNEL: &str = "6.1";
 pub const ONLY_IN_VM: &str = "::vm::";
 
 /// With those, enough to take every BPF program past the verifier and see it work.
-const QUICK: [&str; 1] = [ONLY_IN_VM];
+const QUICK: &[&str] = &[ONLY_IN_VM];
 
 /// These only read profiles, so no kernel makes a difference to them.
 const KERNEL_INDEPENDENT: [&str; 3] = ["formats::", "page::", "views::"];
@@ -65,7 +65,7 @@ pub fn run(args: &[String]) -> Result<()> {
 
 /// The quick set, on the oldest kernel that we support.
 pub fn quick(tests: &Executable) -> Result<()> {
-    run_tests(&Kernel::fetch(OLDEST_KERNEL)?, tests, &QUICK, "")
+    run_tests(&Kernel::fetch(OLDEST_KERNEL)?, tests, QUICK, "")
 }
 
 fn run_tests(kernel: &Kernel, tests: &Executable, filters: &[&str], setting: &str) -> Result<()> {
