@@ -14,9 +14,24 @@ use crate::{
     uprobes, vma,
 };
 
+/// The memory of the slot's process. A function would do, but the kernel refuses the BTF of one.
+pub trait UserMemory: Copy {
+    fn read_into(self, bytes: &mut [u8], address: u64) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub struct CurrentProcess;
+
+impl UserMemory for CurrentProcess {
+    #[inline(always)]
+    fn read_into(self, bytes: &mut [u8], address: u64) -> bool {
+        read_user_into(bytes, address)
+    }
+}
+
 /// Fails if the ring has no room.
 #[inline(never)]
-pub fn send_rest(slot: &mut Slot) -> bool {
+pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
     let cursor = &slot.resume.cursor;
     let (sp, first_sp) = (cursor.registers.get(SP), cursor.first_sp);
     vma::find(&mut slot.search, slot.mappings.mm, sp);
@@ -39,7 +54,7 @@ pub fn send_rest(slot: &mut Slot) -> bool {
     {
         let slot = &mut *slot;
         repeat((MAX_COPY_BYTES / PAGE_BYTES) as u32 + 1, move |_| {
-            send_page(slot)
+            send_page(slot, memory)
         });
     }
     uprobes::send_return_addresses(slot);
@@ -48,7 +63,7 @@ pub fn send_rest(slot: &mut Slot) -> bool {
 
 /// A page at a time, since one that was never touched cannot be read and holds nothing.
 #[inline(always)]
-fn send_page(slot: &mut Slot) -> Flow {
+fn send_page(slot: &mut Slot, memory: impl UserMemory) -> Flow {
     let start = slot.position;
     let end = ((start | (PAGE_BYTES - 1)) + 1).min(slot.window.copy_end);
     let length = opaque(end.wrapping_sub(start));
@@ -63,7 +78,7 @@ fn send_page(slot: &mut Slot) -> Flow {
         value: start,
     };
     let bytes = &mut bytemuck::bytes_of_mut(&mut record.tail)[..length as usize];
-    if read_user_into(bytes, start) && !ring::send_tailed(record, length / 8, Urgency::Later) {
+    if memory.read_into(bytes, start) && !ring::send_tailed(record, length / 8, Urgency::Later) {
         slot.has_failed = 1;
         return Flow::Break;
     }

@@ -11,7 +11,7 @@ use profiler_common::{
 
 use crate::{
     bpf::{self, Flow, element, fresh, repeat},
-    copy,
+    copy::{self, CurrentProcess},
     maps::{COUNTS_0, COUNTS_1, CPUS, SETTINGS, count_losses, entry, value},
     ring::{self, Urgency},
     slot::{Claim, Slot},
@@ -114,7 +114,7 @@ fn count(slot: &Slot, weight: u64) -> bool {
 
 /// Userspace looks up a cgroup's name at once, since a container may be gone by the next drain.
 #[inline(always)]
-fn announce_cgroup(slot: &Slot) -> bool {
+pub fn announce_cgroup(slot: &Slot) -> bool {
     let record = Word {
         header: slot.header(Kind::Cgroup),
         value: slot.sample.head.key.cgroup,
@@ -156,6 +156,17 @@ pub fn name_kernel_stack(slot: &mut Slot) -> bool {
     })
 }
 
+/// Follows a copied stack with the frames so far. Nobody knows the rest yet, so the id is a ticket
+/// that userspace will honour.
+#[inline(always)]
+pub fn send_unfinished(slot: &mut Slot) -> bool {
+    slot.copies += 1;
+    let stack = &mut slot.user_stack;
+    stack.head.id = mix(mix(!slot.epoch, !slot.index), slot.copies);
+    slot.sample.head.key.user_stack = stack.head.id;
+    ring::send_tailed(stack, stack.head.frames.into(), Urgency::Now)
+}
+
 #[inline(never)]
 fn add_user_stack(slot: &mut Slot) -> bool {
     if !walk::user_stack(slot) {
@@ -163,13 +174,8 @@ fn add_user_stack(slot: &mut Slot) -> bool {
     }
     slot.user_stack.head.header = slot.header(Kind::UserStack);
     if slot.user_stack.head.end == End::Unfinished as u32 {
-        if copy::send_rest(slot) {
-            // Nobody knows the frames yet, so the id is a ticket that userspace will honour.
-            slot.copies += 1;
-            let stack = &mut slot.user_stack;
-            stack.head.id = mix(mix(!slot.epoch, !slot.index), slot.copies);
-            slot.sample.head.key.user_stack = stack.head.id;
-            return ring::send_tailed(stack, stack.head.frames.into(), Urgency::Now);
+        if copy::send_rest(slot, CurrentProcess) {
+            return send_unfinished(slot);
         }
         slot.user_stack.head.end = End::RingFull as u32;
     }

@@ -18,7 +18,7 @@ pub fn current() -> Option<Ids> {
         filter::CGROUP => TARGET_CGROUP.current_task_under_cgroup(0) == Ok(true),
         _ => true,
     };
-    (belongs && is_on_watched_cpu()).then_some(ids)
+    (belongs && is_watched(bpf::cpu())).then_some(ids)
 }
 
 /// Like [`current`], for events that our own output would cause again, without end.
@@ -28,9 +28,8 @@ pub fn current_except_us() -> Option<Ids> {
 }
 
 #[inline(always)]
-fn is_on_watched_cpu() -> bool {
-    fresh(&SETTINGS.some_cpus_only) == 0
-        || entry(&CPUS, bpf::cpu()).is_some_and(|cpu| cpu.is_watched != 0)
+pub fn is_watched(cpu: u32) -> bool {
+    fresh(&SETTINGS.some_cpus_only) == 0 || entry(&CPUS, cpu).is_some_and(|cpu| cpu.is_watched != 0)
 }
 
 #[inline(always)]

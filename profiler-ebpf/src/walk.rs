@@ -33,11 +33,10 @@ pub struct Window {
     pub copy_end: u64,
 }
 
-/// Fills `slot.user_stack`, with the hash of its frames as its id. Fails if the thread has no user
-/// side: it is the kernel's own, or its program is gone in `exit` or `execve`.
+/// Sets the slot to walk `task`, whose user registers are at `registers`. Fails if the thread has
+/// no user side: it is the kernel's own, or its program is gone in `exit` or `execve`.
 #[inline(always)]
-pub fn user_stack(slot: &mut Slot) -> bool {
-    let task = Task::current();
+pub fn begin(slot: &mut Slot, task: Task, registers: u64) -> bool {
     let mm: u64 = get(task.0, Member::TaskMm);
     // `execve` sets `start_code` at its very end. Until then the registers are the old program's.
     if mm == 0 || get::<u64>(mm, Member::MmStartCode) == 0 {
@@ -46,7 +45,7 @@ pub fn user_stack(slot: &mut Slot) -> bool {
     let cursor = &mut slot.resume.cursor;
     read_into(
         &mut bytemuck::bytes_of_mut(&mut cursor.registers)[..PT_REGS_BYTES],
-        task::user_registers(),
+        registers,
     );
     // Workers such as io_uring's share a process's memory, but never leave the kernel.
     if cursor.registers.get(IP) == 0 && cursor.registers.get(SP) == 0 {
@@ -60,6 +59,15 @@ pub fn user_stack(slot: &mut Slot) -> bool {
 
     let head = &mut slot.user_stack.head;
     (head.id, head.frames, head.end) = (slot.epoch, 0, End::TooDeep as u32);
+    true
+}
+
+/// Fills `slot.user_stack`, with the hash of its frames as its id. Fails as [`begin`] does.
+#[inline(always)]
+pub fn user_stack(slot: &mut Slot) -> bool {
+    if !begin(slot, Task::current(), task::user_registers()) {
+        return false;
+    }
     // The tables and the step are for 64-bit code, so of any other only the leaf is taken.
     let depth = if slot.resume.cursor.registers.is_64_bit() {
         MAX_USER_FRAMES as u32

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData, RingBuf};
-use profiler_common::{frame::CodeId, records::CodeKey};
+use profiler_common::{counts::SampleKey, frame::CodeId, records::CodeKey};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -143,9 +143,15 @@ impl<'a> Drain<'a> {
     /// Moves every sample up to now into the ledger's batch. Gives that moment.
     pub fn collect(&mut self, is_last: bool) -> Result<u64> {
         let renews = !is_last && (self.is_epoch_over() || self.epoch_began.elapsed() > MAX_EPOCH);
+        let mut held = Vec::new();
         if renews {
             self.kernel.begin_epoch();
             self.ledger.definitions.begin_epoch();
+            // A key that is let go just after the swap is still counted in the next drain.
+            held = self.held_keys()?;
+        }
+        for (probe, _) in &mut self.probes {
+            probe.closing(&mut self.kernel)?;
         }
         let until_ns = now_ns(ClockId::Monotonic);
         let counts = self.kernel.swap_counts();
@@ -170,16 +176,21 @@ impl<'a> Drain<'a> {
             self.ledger.batch.about.count_loss(loss.cause(), count);
         }
         if renews {
-            self.forget_last_epoch()?;
+            held.extend(self.held_keys()?);
+            self.forget_last_epoch(&held);
         }
         Ok(until_ns)
     }
 
-    fn forget_last_epoch(&mut self) -> Result<()> {
+    fn held_keys(&mut self) -> Result<Vec<SampleKey>> {
         let mut held = Vec::new();
         for (probe, _) in &mut self.probes {
             held.extend(probe.held_keys(&mut self.kernel)?);
         }
+        Ok(held)
+    }
+
+    fn forget_last_epoch(&mut self, held: &[SampleKey]) {
         let stacks = self
             .ledger
             .batch
@@ -194,11 +205,10 @@ impl<'a> Drain<'a> {
             .into_values()
             .cloned()
             .collect();
-        self.ledger.definitions.forget_last_epoch(&held);
+        self.ledger.definitions.forget_last_epoch(held);
         self.ledger.files.forget_closed();
         (self.ledger.frames_held, self.epoch_began) = (0, Instant::now());
         log::debug!("new epoch: {} files kept open", self.warm.len());
-        Ok(())
     }
 
     /// Closes the batch at a moment that [`Self::collect`] gave.

@@ -48,6 +48,11 @@ pub trait Probe {
     /// Called several times a second.
     fn poll(&mut self, _ledger: &mut Ledger) {}
 
+    /// A batch is about to be closed. What the kernel side counts during this call is in it.
+    fn closing(&mut self, _kernel: &mut Kernel) -> Result<()> {
+        Ok(())
+    }
+
     /// The capture is about to end, and samples are still being taken.
     fn stopping(&mut self, _kernel: &mut Kernel, _ledger: &mut Ledger) -> Result<()> {
         Ok(())

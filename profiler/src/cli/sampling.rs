@@ -1,11 +1,17 @@
 //! The arguments that choose what to sample and how often.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
+use super::target::parse_duration;
 use crate::{
     capture::{
         Probe,
-        probes::{self, Pace},
+        probes::{
+            self, Pace,
+            blocked::{Limits, WaitProbe},
+        },
     },
     event,
 };
@@ -24,19 +30,57 @@ pub struct SamplingArgs {
     /// Take a sample every N events; a clock counts nanoseconds
     #[arg(short, long, value_name = "N", conflicts_with = "freq", value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     count: Option<u64>,
+
+    /// Where threads wait, and for how long: asleep, for I/O or for a CPU
+    #[arg(long, group = "waits")]
+    off_cpu: bool,
+
+    /// Running and waiting in one profile, in which each thread adds up to its elapsed time
+    #[arg(long, group = "waits")]
+    wall: bool,
+
+    /// Leave out the stacks of waits shorter than this: 100us, 5ms
+    #[arg(long, value_name = "TIME", requires = "waits", value_parser = parse_duration)]
+    min_block: Option<Duration>,
+
+    /// How many threads' waits can be followed at once [default: 16384, or twice those alive]
+    #[arg(long, value_name = "N", requires = "waits", value_parser = clap::value_parser!(u32).range(1..=1 << 22))]
+    max_threads: Option<u32>,
 }
 
 impl SamplingArgs {
+    /// The first probe's first event is the one that views show by default.
     pub fn probes(&self, default_hertz: u64) -> Result<Vec<Box<dyn Probe>>> {
-        let pace = self
-            .freq
-            .map(Pace::Frequency)
-            .or(self.count.map(Pace::Period));
-        let pace = pace.unwrap_or(Pace::Default(default_hertz));
-        event::parse(&self.event)?
-            .into_iter()
-            .map(|event| probes::of_event(event, pace))
-            .collect()
+        let default = Pace::Default(default_hertz);
+        let frequency = self.freq.map(Pace::Frequency);
+        let pace = frequency.or(self.count.map(Pace::Period));
+        let limits = Limits {
+            min_block: self.min_block,
+            max_threads: self.max_threads,
+        };
+        let mut all: Vec<Box<dyn Probe>> = Vec::new();
+        if self.wall {
+            // Beside -e, -c counts those events and not the timer's nanoseconds.
+            let pace = if self.event.is_empty() {
+                pace
+            } else {
+                frequency
+            };
+            for clock in event::parse(&[])? {
+                let timer = probes::of_event(clock, pace.unwrap_or(default))?;
+                all.push(Box::new(WaitProbe::wall(limits, timer)));
+            }
+        }
+        if self.off_cpu {
+            all.push(Box::new(WaitProbe::off_cpu(limits)));
+        }
+        // A rate asks for the timer, if nothing else takes one.
+        if all.is_empty() || !self.event.is_empty() || (pace.is_some() && !self.wall) {
+            for event in event::parse(&self.event)? {
+                all.push(probes::of_event(event, pace.unwrap_or(default))?);
+            }
+        }
+        Ok(all)
     }
 }
 

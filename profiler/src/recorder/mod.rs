@@ -1,6 +1,7 @@
 //! Joins capture and naming into a stream of profiles.
 
 mod slicer;
+mod state;
 
 use anyhow::Result;
 pub use slicer::{Recipe, Slicer};

@@ -5,6 +5,7 @@ use std::{fs, sync::Arc, time::Duration};
 use profiler_common::{frame::MAX_KERNEL_FRAMES, step::End};
 use rustc_hash::FxHashMap;
 
+use super::state::States;
 use crate::{
     capture::{Arrival, Batch, Feed, Labeller, Probe, RawSample, Target, UserStack},
     process::Code,
@@ -148,7 +149,7 @@ impl Slicer {
             .map(|(event, _)| profile.events.intern(event.clone()))
             .collect();
         let frames = self.name_frames(&mut profile, &batch.samples);
-        let mut stacks = FxHashMap::default();
+        let (mut stacks, mut states) = (FxHashMap::default(), States::default());
         for sample in &batch.samples {
             let Some(&event) = events.get(sample.key.event as usize) else {
                 continue;
@@ -167,6 +168,7 @@ impl Slicer {
                 profile.about.count_loss("cut_kernel_stack", sample.count);
             }
             let labels = self.labels(&mut profile, sample);
+            let stack = states.mark(&mut profile, stack, labels);
             let (value, time_ns) = (
                 sample.weight as i64,
                 sample.moment.map(|(time_ns, _)| time_ns),

@@ -1,1 +1,0 @@
-//! Time spent off the CPU.

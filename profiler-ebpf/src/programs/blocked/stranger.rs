@@ -1,0 +1,114 @@
+//! Describing a thread other than the current one.
+
+use aya_ebpf::{bindings::task_struct, helpers::generated as helper, macros::map, maps::Array};
+use profiler_common::{
+    blocked::Sweep,
+    control::filter,
+    frame::{NO_STACK, StackId, mix},
+    layout::Member,
+    records::Kind,
+    step::End,
+};
+
+use super::{
+    account::{self, WAIT_SETTINGS},
+    scheduler::{self, Cgroup},
+};
+use crate::{
+    bpf::fresh,
+    copy::{self, UserMemory},
+    kernel::{address_of, get},
+    maps::{SETTINGS, entry},
+    ring::{self, Urgency},
+    sample,
+    slot::Slot,
+    target,
+    task::{Ids, Task},
+    walk,
+};
+
+#[map]
+pub static SWEEP: Array<Sweep> = Array::with_max_entries(1, 0);
+
+/// A task in the form that helpers take.
+pub type Held = *mut task_struct;
+
+/// Reading it can sleep.
+#[derive(Clone, Copy)]
+struct ProcessOf(Held);
+
+impl UserMemory for ProcessOf {
+    #[inline(always)]
+    fn read_into(self, bytes: &mut [u8], address: u64) -> bool {
+        let (start, length) = (bytes.as_mut_ptr().cast(), bytes.len() as u32);
+        // SAFETY: the helper writes only within `bytes`.
+        unsafe { helper::bpf_copy_from_user_task(start, length, address as _, self.0, 0) == 0 }
+    }
+}
+
+/// The task's ids, if it belongs to the target.
+#[inline(always)]
+pub fn in_target(task: Task) -> Option<Ids> {
+    let ids = task.ids();
+    let belongs = match fresh(&SETTINGS.filter) {
+        filter::PROCESSES => target::is_marked(ids.pid),
+        filter::THREADS => target::is_marked(ids.tid),
+        filter::CGROUP => Cgroup::of(task).is_within(entry(&SWEEP, 0)?.cgroup),
+        _ => true,
+    };
+    let is_other = ids.tid != 0 && ids.pid != fresh(&SETTINGS.own_pid);
+    (belongs && is_other && target::is_watched(scheduler::cpu(task))).then_some(ids)
+}
+
+/// Fills in the slot's key, without stacks. Fails if the ring is full.
+#[inline(always)]
+pub fn identify(slot: &mut Slot, task: Task, ids: Ids, state: u32) -> bool {
+    let key = &mut slot.sample.head.key;
+    (key.pid, key.tid, key.event) = (ids.pid, ids.tid, fresh(&WAIT_SETTINGS.event));
+    (key.comm, key.cgroup) = (scheduler::comm(task), Cgroup::of(task).id());
+    account::strip(key, state);
+    sample::announce_cgroup(slot)
+}
+
+/// Adds the kernel stack to the slot's key, and a stand-in for any user stack.
+#[inline(always)]
+pub fn add_stacks(slot: &mut Slot, task: Task, held: Held) -> bool {
+    let frames = &mut slot.kernel_stack.tail;
+    let (start, capacity) = (frames.as_mut_ptr().cast(), size_of_val(frames) as u32);
+    // SAFETY: the helper writes only within `frames`.
+    let bytes = unsafe { helper::bpf_get_task_stack(held, start, capacity, 0) };
+    slot.kernel_stack.head.frames = (bytes / 8).max(0) as u32;
+    if bytes > 0 && !sample::name_kernel_stack(slot) {
+        return false;
+    }
+    if get::<u64>(task.0, Member::TaskMm) == 0 {
+        return true;
+    }
+    let (header, id) = (slot.header(Kind::UserStack), stand_in(slot));
+    slot.sample.head.key.user_stack = id;
+    let head = &mut slot.user_stack.head;
+    (head.header, head.id, head.frames, head.end) = (header, id, 0, End::UnreadableStack as u32);
+    ring::once(id, || ring::send(head, Urgency::Later))
+}
+
+/// An empty user stack that is marked as cut. It stays if the thread runs before it is copied.
+#[inline(always)]
+pub fn stand_in(slot: &Slot) -> StackId {
+    mix(slot.epoch, End::UnreadableStack as u64)
+}
+
+/// Sends the user stack for userspace to walk, and gives its id. This can sleep.
+#[inline(always)]
+pub fn copy_user_stack(slot: &mut Slot, task: Task, held: Held) -> Option<StackId> {
+    // SAFETY: the iterator holds the task.
+    let registers = address_of(unsafe { helper::bpf_task_pt_regs(held) } as *const u8);
+    if !walk::begin(slot, task, registers) {
+        return Some(NO_STACK);
+    }
+    slot.user_stack.head.header = slot.header(Kind::UserStack);
+    slot.user_stack.head.end = End::Unfinished as u32;
+    let is_sent = slot.resume.cursor.registers.is_64_bit()
+        && copy::send_rest(slot, ProcessOf(held))
+        && sample::send_unfinished(slot);
+    is_sent.then_some(slot.sample.head.key.user_stack)
+}

@@ -1,0 +1,150 @@
+//! Visiting every thread: at the start, at each drain and at the end.
+
+use profiler_common::{
+    blocked::{Mark, Sweep, Thread, purpose, state},
+    counts::Loss,
+    frame::mix,
+    records::{Kind, Word},
+};
+
+use super::{
+    account::{self, Stretch, WAIT_SETTINGS},
+    scheduler,
+    stranger::{self, Held, SWEEP},
+};
+use crate::{
+    bpf::{self, fresh},
+    kernel::address_of,
+    maps::{SETTINGS, count_losses, entry},
+    ring::{self, Urgency},
+    slot::{Claim, Slot},
+    task::{Ids, Task},
+};
+
+/// `struct bpf_iter__task`.
+#[repr(C)]
+pub struct Visit {
+    meta: u64,
+    task: Held,
+}
+
+/// A task iterator. It is sleepable, which lets it read another process's memory.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter.s/task")]
+pub extern "C" fn on_sweep(visit: &Visit) -> i32 {
+    let held = visit.task;
+    if held.is_null() {
+        return 0;
+    }
+    let task = Task(address_of(held));
+    let Some(sweep) = entry(&SWEEP, 0) else {
+        return 0;
+    };
+    if let Some(ids) = stranger::in_target(task)
+        && let Some(mut slot) = Claim::take()
+    {
+        if account::find(task).is_none() {
+            discover(&mut slot, held, ids, sweep.from_ns);
+        }
+        complete(&mut slot, held, sweep);
+    }
+    if sweep.purpose != purpose::DISCOVER
+        && let Some(thread) = account::find(task)
+        && let Some(mut slot) = Claim::take()
+    {
+        settle(&mut slot, task, thread, sweep.purpose);
+    }
+    0
+}
+
+/// Begins to follow a thread that has not switched since we began.
+#[inline(never)]
+fn discover(slot: &mut Slot, held: Held, ids: Ids, from_ns: u64) {
+    let task = Task(address_of(held));
+    if scheduler::is_dead(task) || scheduler::is_unborn(task) {
+        return;
+    }
+    let (switches, is_running) = (scheduler::switches(task), scheduler::is_on_cpu(task));
+    let reason = scheduler::reason(task);
+    let has_stacks = !is_running && reason != state::IDLE;
+    if !stranger::identify(slot, task, ids, reason)
+        || (has_stacks && !stranger::add_stacks(slot, task, held))
+    {
+        return count_losses(Loss::RingFull, 1);
+    }
+    let mark = Mark::new(from_ns, is_running);
+    let Some(thread) = account::follow(task, &slot.sample.head.key, mark) else {
+        return;
+    };
+    // A switch in the meantime found no entry to update.
+    if scheduler::is_dead(task) {
+        account::forget(task);
+    } else if has_run(task, switches) {
+        bpf::replace(&mut thread.mark, mark.0, Mark::new(from_ns, true).0);
+    }
+}
+
+#[inline(always)]
+fn has_run(task: Task, switches: u64) -> bool {
+    scheduler::is_on_cpu(task) || scheduler::switches(task) != switches
+}
+
+/// Gives a discovered thread its user stack.
+#[inline(always)]
+fn complete(slot: &mut Slot, held: Held, sweep: &Sweep) {
+    let task = Task(address_of(held));
+    let (stand_in, switches) = (stranger::stand_in(slot), scheduler::switches(task));
+    let lacks_stack = |thread: &&mut Thread| {
+        !Mark(fresh(&thread.mark)).is_running() && thread.key.user_stack == stand_in
+    };
+    if account::find(task).filter(lacks_stack).is_none() {
+        return;
+    }
+    // Nobody empties the ring during a sweep, and the threads that do switch need it too.
+    if !ring::has_room_for((fresh(&SETTINGS.ring_bytes) / 2).into()) {
+        return ask_for_another(slot, sweep);
+    }
+    if let Some(stack) = stranger::copy_user_stack(slot, task, held)
+        && !has_run(task, switches)
+        && let Some(thread) = account::find(task)
+    {
+        bpf::replace(&mut thread.key.user_stack, stand_in, stack);
+    }
+}
+
+/// Userspace reads this once it has read all that is ahead of it.
+#[inline(always)]
+fn ask_for_another(slot: &Slot, sweep: &Sweep) {
+    let message = Word {
+        header: slot.header(Kind::Message),
+        value: fresh(&WAIT_SETTINGS.event).into(),
+    };
+    let id = mix(mix(slot.epoch, Kind::Message as u64), sweep.number.into());
+    ring::once(id, || ring::send(&message, Urgency::Now));
+}
+
+/// Counts the thread's time up to now.
+#[inline(never)]
+fn settle(slot: &mut Slot, task: Task, thread: &mut Thread, purpose: u32) {
+    let mark = Mark(fresh(&thread.mark));
+    slot.sample.head.key = fresh(&thread.key);
+    let stretch = Stretch {
+        from_ns: mark.time_ns(),
+        to_ns: bpf::now_ns(),
+        left_ns: fresh(&thread.left_ns),
+        woken_ns: fresh(&thread.woken_ns),
+    };
+    let may_grow = !mark.is_running() && stretch.is_brief() && purpose != purpose::FINISH;
+    let new = Mark::new(stretch.to_ns, mark.is_running());
+    // If the mark has moved, so has the thread, and its switch has counted this time.
+    if !may_grow && bpf::replace(&mut thread.mark, mark.0, new.0) {
+        if mark.is_running() {
+            let ran_ns = stretch.to_ns.saturating_sub(stretch.from_ns);
+            bpf::add(&mut thread.ran_ns, ran_ns);
+        } else {
+            account::count_wait(slot, &stretch);
+        }
+    }
+    slot.sample.head.key.comm = scheduler::comm(task);
+    account::count_running(slot, thread);
+}

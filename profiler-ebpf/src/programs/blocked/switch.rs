@@ -1,0 +1,148 @@
+//! Following threads on and off their CPUs.
+//!
+//! A thread outside the target costs the filter and a failed lookup at each of these events.
+
+use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
+use profiler_common::blocked::{Mark, Thread, state};
+
+use super::{
+    account::{self, Stretch, WAIT_SETTINGS},
+    scheduler, stranger,
+};
+use crate::{
+    bpf::{self, fresh},
+    sample::{self, Stacks},
+    slot::Claim,
+    target,
+    task::{Ids, Task},
+};
+
+/// `sched_switch(preempt, prev, next)`, which runs as `prev`.
+#[raw_tracepoint]
+pub fn on_switch(context: RawTracePointContext) -> i32 {
+    let (previous, next) = (Task(context.arg(1)), Task(context.arg(2)));
+    match target::current_except_us() {
+        // The idle task has no id, nor has anybody outside our pid namespace.
+        Some(ids) if ids.tid != 0 && !scheduler::is_dead(previous) => leave(&context, ids),
+        _ => {
+            if let Some(thread) = account::find(previous) {
+                retire(previous, thread);
+            }
+        }
+    }
+    if let Some(thread) = account::find(next) {
+        arrive(next, thread);
+    }
+    0
+}
+
+/// `sched_wakeup(task)`. From here on it waits for a CPU.
+#[raw_tracepoint]
+pub fn on_wakeup(context: RawTracePointContext) -> i32 {
+    if let Some(thread) = account::find(Task(context.arg(0)))
+        && thread.woken_ns == 0
+        && thread.key.detail != state::RUNNABLE
+    {
+        thread.woken_ns = bpf::now_ns();
+    }
+    0
+}
+
+/// `sched_wakeup_new(task)`. A thread's first wait is for its first turn.
+#[raw_tracepoint]
+pub fn on_first_wakeup(context: RawTracePointContext) -> i32 {
+    follow_from_now(Task(context.arg(0)), false);
+    0
+}
+
+/// `sched_process_exec(task)`, by which a launched command joins the target.
+#[raw_tracepoint]
+pub fn on_exec_for_wall(context: RawTracePointContext) -> i32 {
+    follow_from_now(Task(context.arg(0)), true);
+    0
+}
+
+#[inline(always)]
+fn follow_from_now(task: Task, is_running: bool) {
+    if let Some(ids) = stranger::in_target(task)
+        && let Some(mut slot) = Claim::take()
+        && stranger::identify(&mut slot, task, ids, state::RUNNABLE)
+    {
+        let mark = Mark::new(bpf::now_ns(), is_running);
+        account::follow(task, &slot.sample.head.key, mark);
+    }
+}
+
+#[inline(always)]
+fn leave(context: &RawTracePointContext, ids: Ids) {
+    let task = Task(context.arg(1));
+    let Some(mut slot) = Claim::take() else {
+        return account::forget(task);
+    };
+    let is_preempted = context.arg::<u64>(0) as u8 != 0;
+    let reason = if is_preempted {
+        state::RUNNABLE
+    } else {
+        scheduler::reason(task)
+    };
+    let stacks = match reason {
+        state::IDLE => Stacks::Neither,
+        _ => Stacks::Both,
+    };
+    let event = fresh(&WAIT_SETTINGS.event);
+    if !sample::describe(context, &mut slot, ids, event, stacks) {
+        account::strip(&mut slot.sample.head.key, reason);
+    }
+    let key = &mut slot.sample.head.key;
+    key.detail = reason;
+    let first_mark = || Mark::new(bpf::now_ns(), true);
+    if let Some(thread) = account::find(task).or_else(|| account::follow(task, key, first_mark())) {
+        (thread.key, thread.woken_ns) = (*key, 0);
+        stop_running(thread);
+    }
+}
+
+#[inline(always)]
+fn stop_running(thread: &mut Thread) {
+    // A sweep reads the rest once it sees the mark, so that is written last.
+    let now_ns = bpf::now_ns();
+    thread.left_ns = now_ns;
+    let before = Mark(account::swap(&mut thread.mark, Mark::new(now_ns, false).0));
+    bpf::add(&mut thread.ran_ns, now_ns.saturating_sub(before.time_ns()));
+}
+
+#[inline(never)]
+fn arrive(task: Task, thread: &mut Thread) {
+    let to_ns = bpf::now_ns();
+    let before = Mark(account::swap(&mut thread.mark, Mark::new(to_ns, true).0));
+    let Some(mut slot) = Claim::take() else {
+        return;
+    };
+    if !before.is_running() {
+        slot.sample.head.key = thread.key;
+        let stretch = Stretch {
+            from_ns: before.time_ns(),
+            to_ns,
+            left_ns: thread.left_ns,
+            woken_ns: thread.woken_ns,
+        };
+        account::count_wait(&mut slot, &stretch);
+    }
+    if !target::is_watched(bpf::cpu()) {
+        slot.sample.head.key = thread.key;
+        account::count_running(&mut slot, thread);
+        account::forget(task);
+    }
+}
+
+/// The thread has ended, or has left the target.
+#[inline(never)]
+fn retire(task: Task, thread: &mut Thread) {
+    stop_running(thread);
+    if let Some(mut slot) = Claim::take() {
+        slot.sample.head.key = thread.key;
+        slot.sample.head.key.comm = scheduler::comm(task);
+        account::count_running(&mut slot, thread);
+    }
+    account::forget(task);
+}
