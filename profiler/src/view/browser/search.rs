@@ -34,8 +34,13 @@ impl Search {
         self.pattern.is_some()
     }
 
+    /// An object must match from its start, or a few letters would find all of a program.
     pub fn finds(&self, symbol: &Symbol) -> bool {
-        let mut patterns = self.pattern.iter();
-        patterns.any(|pattern| pattern.is_match(&symbol.name) || pattern.is_match(&symbol.object))
+        self.pattern.as_ref().is_some_and(|pattern| {
+            let in_object = pattern
+                .find(&symbol.object)
+                .is_some_and(|found| found.start() == 0);
+            in_object || pattern.is_match(&symbol.name)
+        })
     }
 }

@@ -126,6 +126,9 @@ fn explanation(cause: &str) -> Option<&'static str> {
         "stack_forgotten" => "their stacks did not arrive from the kernel",
         "output_too_slow" => "samples came faster than they could be named and written",
         "malformed_record" => "the kernel side sent records that could not be read",
+        "unfreed_map_full" => {
+            "too many live allocations to follow, so unfreed is too low; raise --alloc-interval"
+        }
         "cut_too_deep" => "deeper than the limit, so the outermost frames are missing",
         "cut_kernel_stack" => "deeper in the kernel than kernel.perf_event_max_stack allows",
         "cut_no_unwind_data" => "code with neither unwind tables nor frame pointers",

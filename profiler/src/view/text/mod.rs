@@ -1,7 +1,7 @@
 //! Tables and trees as plain text.
 
 pub mod butterfly;
-mod columns;
+pub mod columns;
 pub mod diff;
 pub mod facts;
 pub mod json;
