@@ -7,7 +7,10 @@ mod jvm;
 mod node;
 mod place;
 
+use std::ops::Range;
+
 use bytes::Bytes;
+use profiler_common::rule::Rule;
 pub use hints::{add_hints, hint_notes, launch_environment};
 pub use jit::{JitNames, JitProcess};
 pub use place::Place;
@@ -56,9 +59,12 @@ struct Engine {
     remedy: &'static str,
 }
 
-pub trait FunctionTable {
+pub trait FunctionTable: Send {
     /// Innermost first. Empty if the table does not cover the linker's `address`.
     fn places(&self, address: u64) -> Vec<Place>;
+
+    /// Rules for the parts of `addresses` where following the frame pointer would go wrong.
+    fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)>;
 }
 
 /// Which running processes may be asked for their names. Asking pauses a JVM briefly.

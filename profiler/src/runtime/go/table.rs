@@ -1,6 +1,9 @@
 //! `.gopclntab`, as Go's runtime/symtab.go and runtime/symtabinl.go define it.
 
+use std::{iter, ops::Range};
+
 use bytes::Bytes;
+use profiler_common::rule::{Rule, kind};
 use gimli::{EndianSlice, LittleEndian, Reader};
 
 use super::{u32_at, u64_at};
@@ -14,8 +17,14 @@ const PC_TO_LINE: usize = 24;
 const PC_TABLE_COUNT: usize = 28;
 const FIRST_FILE: usize = 32;
 
+/// Bits of a function's flags: it starts a stack; it switches stacks.
+const TOP_FRAME: u8 = 1;
+const WRITES_SP: u8 = 2;
+
 const PCDATA_INLINE_INDEX: usize = 2;
 const FUNCDATA_INLINE_TREE: usize = 3;
+/// In one table of one function, and in the stack tables for one request.
+const MOST_RUNS: usize = 1 << 20;
 const DEEPEST_INLINING: usize = 100;
 const LONGEST_TEXT: usize = 16 << 10;
 
@@ -98,40 +107,44 @@ impl Table {
         &self.bytes[self.parts[index]..]
     }
 
-    /// The record of the function at `address`, and how far into it that is.
-    fn function(&self, address: u64) -> Option<(&[u8], u32)> {
-        let offset = u32::try_from(address.checked_sub(self.text)?).ok()?;
-        let functions = self.part(4);
-        // Pairs of an entry and a record's position. One more gives the end of the last function.
-        let pairs = functions.as_chunks::<8>().0.get(..=self.function_count)?;
-        let after = pairs.partition_point(|pair| u32_at(pair, 0) <= Some(offset));
-        let pair = pairs[..self.function_count].get(after.checked_sub(1)?)?;
-        let record = functions.get(u32_at(pair, 4)? as usize..)?;
-        let entry = u32_at(pair, 0).filter(|&entry| u32_at(record, 0) == Some(entry))?;
-        Some((record, offset.checked_sub(entry)?))
+    /// Pairs of an entry and a record's position. One more gives the end of the last function.
+    fn index(&self) -> &[[u8; 8]] {
+        self.part(4).as_chunks().0.get(..=self.function_count).unwrap_or_default()
     }
 
-    /// Looks `pc` up in the table whose position is at `field` of the record. A table is pairs
-    /// of changes, to the value (zigzag) and to the pc.
-    fn value(&self, record: &[u8], field: usize, pc: u32) -> Option<i32> {
-        let at = u32_at(record, field).filter(|&at| at != 0)?;
-        let mut steps = EndianSlice::new(self.part(3).get(at as usize..)?, LittleEndian);
+    /// How many entries are at or before `address`.
+    fn rank(&self, address: u64) -> usize {
+        let entry = |pair: &[u8; 8]| self.text.saturating_add(u32_at(pair, 0).unwrap_or(0).into());
+        self.index().partition_point(|pair| entry(pair) <= address)
+    }
+
+    /// A function's record and its address.
+    fn function(&self, position: usize) -> Option<(&[u8], u64)> {
+        let pair = self.index().get(position).filter(|_| position < self.function_count)?;
+        let record = self.part(4).get(u32_at(pair, 4)? as usize..)?;
+        let entry = u32_at(pair, 0).filter(|&entry| u32_at(record, 0) == Some(entry))?;
+        Some((record, self.text.checked_add(entry.into())?))
+    }
+
+    /// The table whose position is at `field` of the record: ranges of the pc, with their values.
+    /// It is stored as pairs of changes, to the value (zigzag) and to the pc.
+    fn runs(&self, record: &[u8], field: usize) -> impl Iterator<Item = (Range<u32>, i32)> {
+        let at = u32_at(record, field).filter(|&at| at != 0);
+        let bytes = at.and_then(|at| self.part(3).get(at as usize..));
+        let mut steps = EndianSlice::new(bytes.unwrap_or_default(), LittleEndian);
         let (mut value, mut end) = (-1i32, 0u32);
-        loop {
-            let change = steps
-                .read_uleb128_u32()
-                .ok()
-                .filter(|&change| change != 0 || end == 0)?;
+        iter::from_fn(move || {
+            let change = steps.read_uleb128_u32().ok().filter(|&change| change != 0 || end == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            let length = steps
-                .read_uleb128_u32()
-                .ok()
-                .filter(|&length| length != 0 || change != 0)?;
+            let length = steps.read_uleb128_u32().ok().filter(|&length| length != 0 || change != 0)?;
             end = end.checked_add(length)?;
-            if pc < end {
-                return Some(value);
-            }
-        }
+            Some((end - length..end, value))
+        })
+        .take(MOST_RUNS)
+    }
+
+    fn value(&self, record: &[u8], field: usize, pc: u32) -> Option<i32> {
+        self.runs(record, field).find(|(pcs, _)| pc < pcs.end).map(|(_, value)| value)
     }
 
     fn place(&self, record: &[u8], name_at: u32, pc: u32) -> Option<Place> {
@@ -185,7 +198,9 @@ impl Table {
 
 impl FunctionTable for Table {
     fn places(&self, address: u64) -> Vec<Place> {
-        let found = self.function(address).and_then(|(record, pc)| {
+        let function = self.rank(address).checked_sub(1).and_then(|position| self.function(position));
+        let found = function.and_then(|(record, entry)| {
+            let pc = address.checked_sub(entry)?.try_into().ok()?;
             // Padding and C code lie between entries too, but no table of Go's reaches them.
             self.value(record, PC_TO_STACK, pc)?;
             let (mut places, pc) = self.inlined(record, pc).unwrap_or((Vec::new(), pc));
@@ -193,6 +208,27 @@ impl FunctionTable for Table {
             Some(places)
         });
         found.unwrap_or_default()
+    }
+
+    fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
+        let positions = self.rank(addresses.start).saturating_sub(1)..self.rank(addresses.end);
+        let runs = positions.filter_map(|position| self.function(position)).flat_map(|(record, entry)| {
+            let flags = record.get(self.version.record_size() - 3).copied().unwrap_or(WRITES_SP);
+            // The signal handler counts as a top frame, but the interrupted code lies above it.
+            let name = || text(self.part(0), u32_at(record, NAME)?);
+            let is_top = flags & TOP_FRAME != 0 && name().is_some_and(|name| name != "runtime.sigtramp");
+            self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
+                let rule = match depth {
+                    _ if is_top => Rule::of_kind(kind::OUTERMOST),
+                    // A frameless leaf, or a function before its prologue or after its epilogue.
+                    0 if flags & WRITES_SP == 0 => Rule::AT_ENTRY,
+                    _ => return None,
+                };
+                let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
+                Some((start..end, rule))
+            })
+        });
+        runs.take(MOST_RUNS).flatten().collect()
     }
 }
 
