@@ -10,10 +10,10 @@ mod place;
 use std::ops::Range;
 
 use bytes::Bytes;
-use profiler_common::rule::Rule;
 pub use hints::{add_hints, hint_notes, launch_environment};
 pub use jit::{JitNames, JitProcess};
 pub use place::Place;
+use profiler_common::rule::Rule;
 
 use crate::profile::Profile;
 

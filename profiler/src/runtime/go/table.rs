@@ -3,8 +3,8 @@
 use std::{iter, ops::Range};
 
 use bytes::Bytes;
-use profiler_common::rule::{Rule, kind};
 use gimli::{EndianSlice, LittleEndian, Reader};
+use profiler_common::rule::{Rule, kind};
 
 use super::{u32_at, u64_at};
 use crate::runtime::{FunctionTable, Place};
@@ -109,18 +109,28 @@ impl Table {
 
     /// Pairs of an entry and a record's position. One more gives the end of the last function.
     fn index(&self) -> &[[u8; 8]] {
-        self.part(4).as_chunks().0.get(..=self.function_count).unwrap_or_default()
+        self.part(4)
+            .as_chunks()
+            .0
+            .get(..=self.function_count)
+            .unwrap_or_default()
     }
 
     /// How many entries are at or before `address`.
     fn rank(&self, address: u64) -> usize {
-        let entry = |pair: &[u8; 8]| self.text.saturating_add(u32_at(pair, 0).unwrap_or(0).into());
+        let entry = |pair: &[u8; 8]| {
+            self.text
+                .saturating_add(u32_at(pair, 0).unwrap_or(0).into())
+        };
         self.index().partition_point(|pair| entry(pair) <= address)
     }
 
     /// A function's record and its address.
     fn function(&self, position: usize) -> Option<(&[u8], u64)> {
-        let pair = self.index().get(position).filter(|_| position < self.function_count)?;
+        let pair = self
+            .index()
+            .get(position)
+            .filter(|_| position < self.function_count)?;
         let record = self.part(4).get(u32_at(pair, 4)? as usize..)?;
         let entry = u32_at(pair, 0).filter(|&entry| u32_at(record, 0) == Some(entry))?;
         Some((record, self.text.checked_add(entry.into())?))
@@ -134,9 +144,15 @@ impl Table {
         let mut steps = EndianSlice::new(bytes.unwrap_or_default(), LittleEndian);
         let (mut value, mut end) = (-1i32, 0u32);
         iter::from_fn(move || {
-            let change = steps.read_uleb128_u32().ok().filter(|&change| change != 0 || end == 0)?;
+            let change = steps
+                .read_uleb128_u32()
+                .ok()
+                .filter(|&change| change != 0 || end == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            let length = steps.read_uleb128_u32().ok().filter(|&length| length != 0 || change != 0)?;
+            let length = steps
+                .read_uleb128_u32()
+                .ok()
+                .filter(|&length| length != 0 || change != 0)?;
             end = end.checked_add(length)?;
             Some((end - length..end, value))
         })
@@ -144,7 +160,9 @@ impl Table {
     }
 
     fn value(&self, record: &[u8], field: usize, pc: u32) -> Option<i32> {
-        self.runs(record, field).find(|(pcs, _)| pc < pcs.end).map(|(_, value)| value)
+        self.runs(record, field)
+            .find(|(pcs, _)| pc < pcs.end)
+            .map(|(_, value)| value)
     }
 
     fn place(&self, record: &[u8], name_at: u32, pc: u32) -> Option<Place> {
@@ -198,7 +216,10 @@ impl Table {
 
 impl FunctionTable for Table {
     fn places(&self, address: u64) -> Vec<Place> {
-        let function = self.rank(address).checked_sub(1).and_then(|position| self.function(position));
+        let function = self
+            .rank(address)
+            .checked_sub(1)
+            .and_then(|position| self.function(position));
         let found = function.and_then(|(record, entry)| {
             let pc = address.checked_sub(entry)?.try_into().ok()?;
             // Padding and C code lie between entries too, but no table of Go's reaches them.
@@ -212,22 +233,29 @@ impl FunctionTable for Table {
 
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
         let positions = self.rank(addresses.start).saturating_sub(1)..self.rank(addresses.end);
-        let runs = positions.filter_map(|position| self.function(position)).flat_map(|(record, entry)| {
-            let flags = record.get(self.version.record_size() - 3).copied().unwrap_or(WRITES_SP);
-            // The signal handler counts as a top frame, but the interrupted code lies above it.
-            let name = || text(self.part(0), u32_at(record, NAME)?);
-            let is_top = flags & TOP_FRAME != 0 && name().is_some_and(|name| name != "runtime.sigtramp");
-            self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
-                let rule = match depth {
-                    _ if is_top => Rule::of_kind(kind::OUTERMOST),
-                    // A frameless leaf, or a function before its prologue or after its epilogue.
-                    0 if flags & WRITES_SP == 0 => Rule::AT_ENTRY,
-                    _ => return None,
-                };
-                let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
-                Some((start..end, rule))
-            })
-        });
+        let runs = positions
+            .filter_map(|position| self.function(position))
+            .flat_map(|(record, entry)| {
+                let flags = record
+                    .get(self.version.record_size() - 3)
+                    .copied()
+                    .unwrap_or(WRITES_SP);
+                // The signal handler counts as a top frame, but the interrupted code lies above it.
+                let name = || text(self.part(0), u32_at(record, NAME)?);
+                let is_top =
+                    flags & TOP_FRAME != 0 && name().is_some_and(|name| name != "runtime.sigtramp");
+                self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
+                    let rule = match depth {
+                        _ if is_top => Rule::of_kind(kind::OUTERMOST),
+                        // A frameless leaf, or a function before its prologue or after its epilogue.
+                        0 if flags & WRITES_SP == 0 => Rule::AT_ENTRY,
+                        _ => return None,
+                    };
+                    let [start, end] =
+                        [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
+                    Some((start..end, rule))
+                })
+            });
         runs.take(MOST_RUNS).flatten().collect()
     }
 }
