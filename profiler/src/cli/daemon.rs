@@ -1,10 +1,224 @@
 //! `profiler daemon`.
 
-use std::process::ExitCode;
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+
+use super::{
+    input::parse_label,
+    sampling::{self, SamplingArgs},
+    serve::Listen,
+    symbols::SymbolArgs,
+    target::{self, TargetArgs, parse_duration},
+};
+use crate::{
+    capture::{Options, Progress, privileges},
+    error::{Usage, hinted},
+    profile::{LabelValue, Profile, Table, label},
+    recorder,
+    store::{Keeper, Limits, Pyroscope, Relay, Store},
+    terminal::{note, warn},
+};
+
+/// Shares no factor with the usual timers, so that it does not run in step with them.
+const DEFAULT_HERTZ: u64 = 19;
+const MIN_SIZE: u64 = 256 << 10;
+const MAX_INTERVAL: Duration = Duration::from_secs(3600);
+/// How long a stop waits for the last intervals to be written.
+const GRACE: Duration = Duration::from_secs(8);
 
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+#[command(mut_arg("listen", |listen| listen.requires("store")))]
+#[command(
+    after_help = "The rate is 19 Hz. Read the history with `profiler report STORE --since 10m`, or `profiler serve STORE`."
+)]
+pub struct Args {
+    /// Where to keep the history: a directory, or ClickHouse as http(s)://HOST:PORT/DATABASE
+    #[arg(long, value_name = "DIR|URL", required_unless_present = "push")]
+    store: Option<PathBuf>,
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+    /// How often to name the samples and store them
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_interval)]
+    interval: Duration,
+
+    /// How long to keep history; with ClickHouse, what waits in the spool
+    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = parse_duration)]
+    retain: Duration,
+
+    /// How large the store may grow; with ClickHouse, the spool
+    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
+    max_size: u64,
+
+    /// Where intervals wait while ClickHouse is down
+    #[arg(long, value_name = "DIR", default_value = "/var/lib/profiler/spool")]
+    spool: PathBuf,
+
+    /// Also send each interval to this Pyroscope server
+    #[arg(long, value_name = "URL")]
+    push: Option<String>,
+
+    /// What to call this machine [default: its host name]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+
+    /// Add this label to every sample (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_label)]
+    label: Vec<(String, String)>,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    sampling: SamplingArgs,
+
+    #[command(flatten)]
+    listen: Listen,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.label.iter().any(|(key, _)| key == label::HOST) {
+        return Err(hinted(
+            Usage("`host` is not a label that --label can set".into()),
+            "use --host NAME",
+        ));
+    }
+    let pyroscope = args
+        .push
+        .as_deref()
+        .map(|url| Pyroscope::new(url, &args.label))
+        .transpose()?;
+    let target = args.target.target()?;
+    privileges::require_essential()?;
+    let mut probes = args.sampling.probes(DEFAULT_HERTZ)?;
+    let sources = args.symbols.sources()?;
+    let host = match &args.host {
+        Some(host) => host.clone(),
+        None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+    };
+
+    let mut relays = Vec::new();
+    let mut monitor = None;
+    if let Some(location) = &args.store {
+        let limits = Limits {
+            retain: args.retain,
+            max_bytes: args.max_size,
+        };
+        let mut keeper = Keeper::open(location, &host, &args.spool, limits)?;
+        monitor = args
+            .listen
+            .beside_daemon(Store::open_early(location)?, args.interval)?;
+        let monitor = monitor.clone();
+        relays.push(Relay::spawn("write to the store", move |slice| {
+            let stored = keeper.append(slice);
+            if let Some(monitor) = &monitor {
+                monitor.stored(stored.is_ok() && !keeper.is_behind());
+            }
+            stored
+        })?);
+    }
+    if let Some(pyroscope) = pyroscope {
+        relays.push(Relay::spawn("push to Pyroscope", move |slice| {
+            pyroscope.push(slice)
+        })?);
+    }
+
+    let greeting = format!(
+        "Recording {}, every {}",
+        target::describe(&target),
+        humantime::format_duration(args.interval)
+    );
+    let mut options = Options::new(target, args.target.duration, args.interval);
+    options.on_progress = Box::new(|progress| {
+        if matches!(progress, Progress::Started) {
+            note(&greeting);
+        }
+    });
+    let ending = recorder::record(
+        options,
+        &mut sampling::borrowed(&mut probes),
+        sources,
+        |mut slice| {
+            slice.about.host.clone_from(&host);
+            add_labels(&mut slice, &args.label);
+            if let Some(monitor) = &monitor {
+                monitor.interval(&slice);
+            }
+            let copies = std::iter::repeat_n(slice, relays.len());
+            relays
+                .iter_mut()
+                .zip(copies)
+                .for_each(|(relay, slice)| relay.send(slice));
+            Ok(())
+        },
+    );
+    let deadline = Instant::now() + GRACE;
+    for relay in relays {
+        if !relay.finish(deadline) {
+            warn("stopped before the last intervals could be delivered");
+        }
+    }
+    Ok(ending?.exit_code())
+}
+
+fn add_labels(slice: &mut Profile, added: &[(String, String)]) {
+    let added: Vec<_> = added
+        .iter()
+        .map(|(key, value)| (slice.text(key), LabelValue::Text(slice.text(value))))
+        .collect();
+    // Distinct labels stay distinct, so each keeps its id.
+    let mut table = Table::default();
+    for (_, labels) in slice.labels.iter() {
+        let mut labels = labels.clone();
+        labels.others.extend(&added);
+        table.intern(labels);
+    }
+    slice.labels = table;
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    Some(parse_duration(text)?)
+        .filter(|&interval| interval <= MAX_INTERVAL)
+        .ok_or("expected at most 1h".into())
+}
+
+/// K, M, G and T are powers of 1,024, with or without `B` or `iB`.
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_ascii_uppercase();
+    let text = text.trim_end_matches('B').trim_end_matches('I');
+    let power = ['K', 'M', 'G', 'T']
+        .iter()
+        .position(|&unit| text.ends_with(unit))
+        .map_or(0, |at| at + 1);
+    let number = text[..text.len() - power.min(1)].trim().parse::<f64>().ok();
+    let bytes = number
+        .filter(|number| number.is_finite())
+        .map(|number| (number * 1024f64.powi(power as i32)) as u64);
+    bytes
+        .filter(|&bytes| bytes >= MIN_SIZE)
+        .ok_or("expected a size of at least 256K, such as 500M or 1.5G")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_are_binary_and_not_too_small() {
+        assert_eq!(
+            ["1G", "1.5 MiB", "300kb", "262144"].map(parse_size),
+            [1 << 30, 3 << 19, 300 << 10, 1 << 18].map(Ok)
+        );
+        assert!(
+            ["1K", "-1G", "inf", "G", "", "5X"]
+                .iter()
+                .all(|text| parse_size(text).is_err())
+        );
+    }
 }

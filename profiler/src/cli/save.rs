@@ -11,8 +11,9 @@ use super::input::one_event;
 use crate::{
     error::{Usage, hinted},
     format::{
+        firefox,
         folded::{self, Weight},
-        pprof,
+        pprof, speedscope,
     },
     output::{Access, Output},
     profile::Profile,
@@ -31,6 +32,10 @@ pub enum Format {
     Html,
     /// A recording, which `go tool pprof` opens too (.pb.gz, .pprof)
     Pprof,
+    /// For speedscope.app (.speedscope.json)
+    Speedscope,
+    /// For profiler.firefox.com (.firefox.json)
+    Firefox,
 }
 
 impl Format {
@@ -39,6 +44,8 @@ impl Format {
         let endings: &[(Self, &[&str])] = &[
             (Self::Folded, &[".folded", ".collapsed"]),
             (Self::Svg, &[".svg"]),
+            (Self::Speedscope, &["speedscope.json", ".speedscope"]),
+            (Self::Firefox, &["firefox.json", ".firefox"]),
             (Self::Html, &[".html", ".htm"]),
             (
                 Self::Pprof,
@@ -75,6 +82,8 @@ impl Format {
             Self::Svg => view::svg::write(profile, one_event(profile), out),
             Self::Html => view::page::write(profile, out),
             Self::Pprof => pprof::write(profile, out),
+            Self::Speedscope => speedscope::write(profile, one_event(profile), out),
+            Self::Firefox => firefox::write(profile, one_event(profile), out),
         }?)
     }
 }

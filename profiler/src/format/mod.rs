@@ -1,10 +1,14 @@
 //! The files that we read and write. Readers take bytes and trust none of them.
 
+pub mod firefox;
 pub mod folded;
 mod gzip;
+pub mod perf_script;
 pub mod pprof;
 mod recognise;
+pub mod speedscope;
 mod text;
+mod thread;
 
 pub use recognise::read;
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use super::{Import, folded, gzip, pprof, text::READABLE};
+use super::{Import, folded, gzip, perf_script, pprof, text::READABLE};
 use crate::error::failure;
 
 /// How much is looked at to decide, and the size of each buffer.
@@ -49,7 +49,11 @@ fn read_plain(input: impl Read) -> Result<Import> {
     if head.chars().filter(is_binary).count() > 8 + head.chars().count() / 4 {
         return Err(failure("it is not a profile", READABLE));
     }
-    folded::read(input)
+    if perf_script::begins(&head) {
+        perf_script::read(input)
+    } else {
+        folded::read(input)
+    }
 }
 
 /// The start of `input`, and a reader of all of it.

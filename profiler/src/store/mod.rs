@@ -2,16 +2,25 @@
 //!
 //! `docs/store-format.md` describes both.
 
+mod clickhouse;
+mod clock;
 mod crash;
 mod digest;
+mod http;
+mod keeper;
+mod pyroscope;
+mod relay;
 pub mod sqlite;
 pub mod time;
 mod timeline;
 
-use std::{ops::Range, path::Path};
+use std::{ops::Range, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 pub use crash::{CRASH_EVENT, Crash};
+pub use keeper::{Keeper, Limits};
+pub use pyroscope::Pyroscope;
+pub use relay::Relay;
 pub use timeline::Timeline;
 
 use crate::profile::{Event, EventId, Profile, Rate, filter::Filter};
@@ -36,7 +45,7 @@ impl Query {
 /// A history to read. It holds no connection, so each call sees the latest interval.
 #[derive(Clone)]
 pub struct Store {
-    backend: std::sync::Arc<dyn Backend>,
+    backend: Arc<dyn Backend>,
     name: String,
 }
 
@@ -53,17 +62,29 @@ trait Backend: Send + Sync {
 impl Store {
     /// Whether `location` can only mean a store.
     pub fn is_at(location: &Path) -> bool {
-        location.is_dir()
+        url_in(location).is_some() || location.is_dir()
     }
 
     pub fn open(location: &Path) -> Result<Self> {
         let name = location.display().to_string();
-        let backend =
-            sqlite::Reader::open(location).with_context(|| format!("cannot read {name}"))?;
-        Ok(Self {
-            backend: std::sync::Arc::new(backend),
-            name,
-        })
+        let backend: Arc<dyn Backend> = match url_in(location) {
+            Some(url) => Arc::new(clickhouse::Client::open(url)?),
+            None => Arc::new(
+                sqlite::Reader::open(location).with_context(|| format!("cannot read {name}"))?,
+            ),
+        };
+        Ok(Self { backend, name })
+    }
+
+    /// As [`Self::open`], but a server may be down, or have no tables yet.
+    pub fn open_early(location: &Path) -> Result<Self> {
+        match url_in(location) {
+            Some(url) => Ok(Self {
+                backend: Arc::new(clickhouse::Client::new(url)?),
+                name: url.into(),
+            }),
+            None => Self::open(location),
+        }
     }
 
     fn explained<T>(&self, result: Result<T>) -> Result<T> {
@@ -104,6 +125,10 @@ impl Store {
         query.filter.event = Some(CRASH_EVENT.into());
         Ok(crash::list(&self.profile(&query)?))
     }
+}
+
+fn url_in(location: &Path) -> Option<&str> {
+    location.to_str().filter(|text| http::is_url(text))
 }
 
 /// Interns `events`, as one where only the rate differs: runs may not have sampled alike.

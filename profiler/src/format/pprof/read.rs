@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, ErrorKind};
 
 use anyhow::{Context, Result, ensure};
+use prost::encoding::decode_varint;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -166,27 +167,28 @@ impl Resolver<'_> {
             .iter()
             .zip(scanned.values.chunks(width.max(1)))
         {
-            let locations = &scanned.stacks[record.stack];
-            if locations.len() > MAX_DEPTH {
+            let (stack, is_cut) = match stacks[record.stack.index()] {
+                Some(known) => known,
+                None => {
+                    scratch.clear();
+                    let mut locations = &scanned.stacks[record.stack][..];
+                    while !locations.is_empty() {
+                        scratch.push(look_up(
+                            &frames,
+                            "location",
+                            decode_varint(&mut locations)?,
+                        )?);
+                    }
+                    let stack = bounded_stack(&mut self.profile, &scratch, 0);
+                    *stacks[record.stack.index()].insert((stack, scratch.len() > MAX_DEPTH))
+                }
+            };
+            if is_cut {
                 let count = columns.list.iter().find_map(|column| column.count(values));
                 self.profile
                     .about
                     .count_loss("cut_too_deep", count.unwrap_or(0));
             }
-            let stack = match stacks[record.stack.index()] {
-                Some(stack) => stack,
-                None => {
-                    scratch.clear();
-                    for &location in locations {
-                        scratch.push(look_up(&frames, "location", location)?);
-                    }
-                    *stacks[record.stack.index()].insert(bounded_stack(
-                        &mut self.profile,
-                        &scratch,
-                        0,
-                    ))
-                }
-            };
 
             let labels = &scanned.labels[record.labels];
             let ends_in_time = self.ours

@@ -6,7 +6,10 @@
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Result, bail, ensure};
-use prost::{Message, encoding::decode_varint};
+use prost::{
+    Message,
+    encoding::{decode_varint, encode_varint},
+};
 
 use super::message::{self, field};
 use crate::profile::{Id, Table};
@@ -18,7 +21,7 @@ const DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
 
 pub struct Record {
-    pub stack: Id<Box<[u64]>>,
+    pub stack: Id<Box<[u8]>>,
     pub labels: Id<Box<[message::Label]>>,
     /// The last label, if it is a number that looks like a time. It is different in every sample.
     pub last_number: Option<i64>,
@@ -31,7 +34,8 @@ pub struct Scanned {
     /// Those of each record in turn, `width` at a time.
     pub values: Vec<i64>,
     pub width: usize,
-    pub stacks: Table<Box<[u64]>>,
+    /// The ids of locations, still as varints.
+    pub stacks: Table<Box<[u8]>>,
     pub labels: Table<Box<[message::Label]>>,
     pub mappings: Vec<message::Mapping>,
     pub locations: Vec<message::Location>,
@@ -81,6 +85,14 @@ fn varint(input: &mut impl BufRead) -> io::Result<Option<u64>> {
     decode_varint(&mut &bytes[..])
         .map(Some)
         .map_err(io::Error::other)
+}
+
+/// The packed locations that a sample usually begins with, and its other fields. Left encoded, a
+/// stack that repeats is quicker to recognise.
+fn split_locations(sample: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut rest = sample.strip_prefix(&[1 << 3 | DELIMITED as u8])?;
+    let length = decode_varint(&mut rest).ok()?;
+    rest.split_at_checked(length as usize)
 }
 
 impl Scanned {
@@ -176,8 +188,18 @@ impl Scanned {
     }
 
     fn sample(&mut self, bytes: &[u8], sample: &mut message::Sample) -> Result<()> {
+        let (mut locations, rest) = split_locations(bytes).unwrap_or((&[], bytes));
         sample.clear();
-        sample.merge(bytes)?;
+        sample.merge(rest)?;
+        let mut joined;
+        if !sample.locations.is_empty() {
+            joined = locations.to_vec();
+            sample
+                .locations
+                .iter()
+                .for_each(|&id| encode_varint(id, &mut joined));
+            locations = &joined;
+        }
         if self.records.is_empty() {
             self.width = sample.values.len();
         }
@@ -193,7 +215,7 @@ impl Scanned {
             .filter(|label| label.unit != 0 && label.number > u32::MAX.into());
         let last_number = last.map(|label| std::mem::take(&mut label.number));
         self.records.push(Record {
-            stack: self.stacks.intern_ref(&sample.locations[..]),
+            stack: self.stacks.intern_ref(locations),
             labels: self.labels.intern_ref(&sample.labels[..]),
             last_number,
         });

@@ -1,6 +1,6 @@
 //! Keeping a store small: old windows are merged into coarser ones, and the oldest are removed.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use prost::Message;
@@ -8,6 +8,7 @@ use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 
 use super::{body, load::Parts, sweep::sweep, window::Window, write::intern};
+use crate::store::Limits;
 
 const MINUTE: u64 = 60_000_000_000;
 const HOUR: u64 = 60 * MINUTE;
@@ -18,13 +19,6 @@ const TIERS: [(u64, u64); 3] = [(HOUR, MINUTE), (DAY, 10 * MINUTE), (3 * DAY, HO
 
 /// Windows merged or removed in one transaction, which bounds memory after a long pause.
 const BATCH: u32 = 1000;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    pub retain: Duration,
-    /// Of the database and its log together.
-    pub max_bytes: u64,
-}
 
 impl Limits {
     /// The part of `max_bytes` that is set aside for the write-ahead log.
@@ -55,7 +49,7 @@ impl Ageing {
     }
 
     pub fn run(&mut self, db: &mut Connection, now_ns: u64) -> Result<()> {
-        let retain_ns = u64::try_from(self.limits.retain.as_nanos()).unwrap_or(u64::MAX);
+        let retain_ns = self.limits.retain_ns();
         while remove(
             db,
             "end_ns < ?1 LIMIT ?2",

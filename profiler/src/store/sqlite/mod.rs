@@ -10,7 +10,6 @@ mod write;
 
 use std::{fs::File, io::Read, path::Path, time::Duration};
 
-pub use ageing::Limits;
 use anyhow::Result;
 pub use read::Reader;
 use rusqlite::{Connection, OpenFlags};

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::{FILE, ageing, connect, load::Loader, window::Window};
 use crate::{
     error::failure,
-    profile::{Event, LabelsId, Profile, Sample, filter::Filter, label},
+    profile::{Event, LabelValue, LabelsId, Profile, Sample, filter::Filter, label},
     store::{
         Backend, CRASH_EVENT, Query, parse_rate,
         timeline::{Builder, CLOCKS},
@@ -128,6 +128,19 @@ impl Sieve {
     }
 }
 
+/// Adds `host` as a label, if the machine has had another name since.
+fn with_host(profile: &mut Profile, id: LabelsId, host: &str) -> LabelsId {
+    if profile.about.host == host {
+        return id;
+    }
+    let mut labels = profile.labels[id].clone();
+    labels.others.push((
+        profile.text(label::HOST),
+        LabelValue::Text(profile.text(host)),
+    ));
+    profile.labels.intern(labels)
+}
+
 impl Backend for Reader {
     fn profile(&self, query: &Query) -> Result<Profile> {
         let db = self.snapshot()?;
@@ -178,6 +191,7 @@ impl Backend for Reader {
                                 value.saturating_add(row.value),
                             );
                         } else if query.range().contains(&row.time_ns) {
+                            let labels = with_host(&mut loader.profile, labels, &window.about.host);
                             timed.push((
                                 row.stack,
                                 event,

@@ -14,7 +14,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 use super::{
     APPLICATION_ID, FILE, VERSION,
-    ageing::{Ageing, Limits},
+    ageing::Ageing,
     body::{self, Row},
     connect,
     window::Window,
@@ -24,7 +24,7 @@ use crate::{
     invoker::Invoker,
     profile::{Event, FrameId, LabelValue, LabelsId, Profile, StackId},
     store::{
-        KINDS,
+        KINDS, Limits,
         digest::{Digests, digest},
         rate_text,
     },

@@ -1,0 +1,13 @@
+//! The text of `perf script`: for each sample a heading, then its frames, leaf first.
+
+mod line;
+mod read;
+mod write;
+
+pub use read::{begins, read};
+pub use write::write;
+
+/// The label that holds what an imported heading says after its event.
+const FIELDS: &str = "fields";
+const UNKNOWN: &str = "[unknown]";
+const INLINED: &str = "inlined";

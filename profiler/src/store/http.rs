@@ -1,0 +1,166 @@
+//! A server that we post to, and the credentials for it, which come from the environment.
+
+use std::{env, fmt, fs, io::Read, time::Duration};
+
+use anyhow::{Context, Result};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ureq::{
+    Agent, RequestBuilder,
+    http::Uri,
+    tls::{RootCerts, TlsConfig},
+    typestate::WithBody,
+};
+
+use crate::error::{Hint, Usage, hinted};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub struct Server {
+    agent: Agent,
+    /// Scheme, host and port.
+    origin: String,
+    /// With no slash at its end.
+    pub path: String,
+    authorization: Option<String>,
+    /// Begins the names of the variables that hold credentials.
+    product: &'static str,
+}
+
+/// The server answered, and trying again will not change its answer.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
+pub fn is_url(text: &str) -> bool {
+    text.split_once("://")
+        .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+}
+
+impl Server {
+    /// No error repeats `url`, which might hold a password.
+    pub fn new(url: &str, product: &'static str, timeout: Duration) -> Result<Self> {
+        if url.contains(['@', '?', '#']) {
+            let what = "a URL may not hold a user, a password or parameters: others can read command lines";
+            return Err(hinted(Usage(what.into()), credentials_hint(product)));
+        }
+        let uri = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+        let Some((scheme, authority, path)) = uri
+            .as_ref()
+            .and_then(|uri| Some((uri.scheme_str()?, uri.authority()?, uri.path())))
+        else {
+            return Err(hinted(
+                Usage("that is not an HTTP URL".into()),
+                "write http://HOST:PORT or https://HOST:PORT",
+            ));
+        };
+        #[expect(deprecated, reason = "the other provider needs a far heavier build")]
+        let provider = rustls::crypto::ring::default_provider().into();
+        let config = Agent::config_builder()
+            .tls_config(
+                TlsConfig::builder()
+                    .root_certs(RootCerts::PlatformVerifier)
+                    .unversioned_rustls_crypto_provider(provider)
+                    .build(),
+            )
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(timeout))
+            .user_agent(concat!("profiler/", env!("CARGO_PKG_VERSION")));
+        Ok(Self {
+            agent: config.build().into(),
+            origin: format!("{scheme}://{authority}"),
+            path: path.trim_end_matches('/').into(),
+            authorization: authorization(product)?,
+            product,
+        })
+    }
+
+    pub fn request(&self, path: &str) -> RequestBuilder<WithBody> {
+        let request = self.agent.post(format!("{}{path}", self.origin));
+        match &self.authorization {
+            Some(value) => request.header("Authorization", value),
+            None => request,
+        }
+    }
+
+    /// The body of a successful answer.
+    pub fn send(
+        &self,
+        request: RequestBuilder<WithBody>,
+        body: &[u8],
+    ) -> Result<impl Read + use<>> {
+        let response = request
+            .send(body)
+            .context("no answer")
+            .hint("check the URL, and that the server is running")?;
+        let status = response.status();
+        let body = response.into_body().into_reader();
+        if status.is_success() {
+            return Ok(body);
+        }
+        let mut text = Vec::new();
+        let _ = body.take(400).read_to_end(&mut text);
+        let what = format!(
+            "the server answered {status}: {}",
+            String::from_utf8_lossy(&text)
+                .lines()
+                .next()
+                .unwrap_or_default()
+        );
+        Err(match status.as_u16() {
+            // Such an answer may repeat what it was sent.
+            401 | 403 => hinted(
+                Refusal(format!("the server answered {status}")),
+                credentials_hint(self.product),
+            ),
+            408 | 429 | 500.. => anyhow::Error::msg(what),
+            _ => hinted(
+                Refusal(what),
+                "check the URL: it must be that of the server's HTTP port",
+            ),
+        })
+    }
+}
+
+fn credentials_hint(product: &str) -> String {
+    format!("set {product}_USER, and {product}_PASSWORD or {product}_PASSWORD_FILE")
+}
+
+fn authorization(product: &str) -> Result<Option<String>> {
+    let variable = |name: &str| {
+        env::var(format!("{product}_{name}"))
+            .ok()
+            .filter(|value| !value.is_empty())
+    };
+    let password = match variable("PASSWORD_FILE") {
+        Some(path) => {
+            let text = fs::read_to_string(&path)
+                .with_context(|| format!("cannot read {path}, the {product}_PASSWORD_FILE"))?;
+            Some(
+                text.trim_start_matches('\u{feff}')
+                    .trim_end_matches(['\r', '\n'])
+                    .to_owned(),
+            )
+        }
+        None => variable("PASSWORD"),
+    };
+    let user = variable("USER").or(password.is_some().then(|| "default".into()));
+    Ok(user.map(|user| {
+        format!(
+            "Basic {}",
+            BASE64_STANDARD.encode(format!("{user}:{}", password.unwrap_or_default()))
+        )
+    }))
+}
