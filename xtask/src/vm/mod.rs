@@ -24,7 +24,11 @@ const OLDEST_KERNEL: &str = "6.1";
 pub const ONLY_IN_VM: &str = "::vm::";
 
 /// With those, enough to take every BPF program past the verifier and see it work.
-const QUICK: &[&str] = &[ONLY_IN_VM];
+const QUICK: &[&str] = &[
+    ONLY_IN_VM,
+    "a_deadlock_shows_both_lock_sites",
+    "threads_that_end_give_their_room_back",
+];
 
 /// These only read profiles, so no kernel makes a difference to them.
 const KERNEL_INDEPENDENT: [&str; 3] = ["formats::", "page::", "views::"];

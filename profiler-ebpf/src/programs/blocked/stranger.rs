@@ -30,6 +30,10 @@ use crate::{
 #[map]
 pub static SWEEP: Array<Sweep> = Array::with_max_entries(1, 0);
 
+/// An empty user stack that is marked as cut. It stays if the thread runs before it is copied. Its
+/// id is the same in every epoch, since the files of a crowd of threads can end one.
+pub const STAND_IN: StackId = 1;
+
 /// A task in the form that helpers take.
 pub type Held = *mut task_struct;
 
@@ -84,17 +88,11 @@ pub fn add_stacks(slot: &mut Slot, task: Task, held: Held) -> bool {
     if get::<u64>(task.0, Member::TaskMm) == 0 {
         return true;
     }
-    let (header, id) = (slot.header(Kind::UserStack), stand_in(slot));
+    let (header, id) = (slot.header(Kind::UserStack), STAND_IN);
     slot.sample.head.key.user_stack = id;
     let head = &mut slot.user_stack.head;
     (head.header, head.id, head.frames, head.end) = (header, id, 0, End::UnreadableStack as u32);
-    ring::once(id, || ring::send(head, Urgency::Later))
-}
-
-/// An empty user stack that is marked as cut. It stays if the thread runs before it is copied.
-#[inline(always)]
-pub fn stand_in(slot: &Slot) -> StackId {
-    mix(slot.epoch, End::UnreadableStack as u64)
+    ring::once(mix(slot.epoch, id), || ring::send(head, Urgency::Later))
 }
 
 /// Sends the user stack for userspace to walk, and gives its id. This can sleep.

@@ -10,7 +10,7 @@ use profiler_common::{
 use super::{
     account::{self, Stretch, WAIT_SETTINGS},
     scheduler,
-    stranger::{self, Held, SWEEP},
+    stranger::{self, Held, STAND_IN, SWEEP},
 };
 use crate::{
     bpf::{self, fresh},
@@ -93,9 +93,9 @@ fn has_run(task: Task, switches: u64) -> bool {
 #[inline(always)]
 fn complete(slot: &mut Slot, held: Held, sweep: &Sweep) {
     let task = Task(address_of(held));
-    let (stand_in, switches) = (stranger::stand_in(slot), scheduler::switches(task));
+    let switches = scheduler::switches(task);
     let lacks_stack = |thread: &&mut Thread| {
-        !Mark(fresh(&thread.mark)).is_running() && thread.key.user_stack == stand_in
+        !Mark(fresh(&thread.mark)).is_running() && thread.key.user_stack == STAND_IN
     };
     if account::find(task).filter(lacks_stack).is_none() {
         return;
@@ -108,7 +108,7 @@ fn complete(slot: &mut Slot, held: Held, sweep: &Sweep) {
         && !has_run(task, switches)
         && let Some(thread) = account::find(task)
     {
-        bpf::replace(&mut thread.key.user_stack, stand_in, stack);
+        bpf::replace(&mut thread.key.user_stack, STAND_IN, stack);
     }
 }
 

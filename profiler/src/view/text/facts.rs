@@ -118,7 +118,9 @@ pub fn losses(about: &About) -> Vec<String> {
 
 fn explanation(cause: &str) -> Option<&'static str> {
     Some(match cause {
-        "map_full" => "the kernel's table of counts was full; lower -F, or narrow the target",
+        "map_full" => {
+            "a table in the kernel was full; narrow the target, or for waits raise --max-threads"
+        }
         "ring_full" => "the buffer from the kernel was full; lower -F, or narrow the target",
         "throttled" => "the kernel throttled the event; lower -F",
         "scratch_busy" => "samples interrupted each other; sample fewer events at once",

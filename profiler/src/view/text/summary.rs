@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use console::Term;
 
 use super::{
-    facts,
+    facts, waits,
     words::{margin, shortened},
 };
 use crate::{
@@ -31,6 +31,9 @@ pub fn write_at_most(profile: &Profile, most: usize, out: &mut dyn Write) -> io:
         let headline = facts::headline(profile, event, &stacks.total);
         writeln!(out, "{}", printable(&headline))?;
         write_hottest(profile, &stacks, most, out)?;
+        for line in waits::lines(profile, &stacks, most) {
+            writeln!(out, "{}", shortened(&line, width()))?;
+        }
     }
     let about = &profile.about;
     let mut lines = facts::idle(about).into_iter().chain(facts::losses(about));
@@ -53,8 +56,6 @@ fn write_hottest(
     let object = |row: &Row| printable(&stacks.symbol(row.symbol(stacks)).object);
     let widths = rows.iter().map(|row| object(row).chars().count());
     let object_width = widths.max().unwrap_or(0).min(24);
-    let terminal = Term::stderr().size_checked();
-    let width = terminal.map_or(160, |(_, columns)| columns.into());
     for row in &rows {
         let symbol = stacks.symbol(row.symbol(stacks));
         let line = format!(
@@ -65,7 +66,7 @@ fn write_hottest(
             symbol.mark(),
             printable(&symbol.name),
         );
-        writeln!(out, "{}", shortened(&line, width))?;
+        writeln!(out, "{}", shortened(&line, width()))?;
     }
     if unnamed > 0.0 {
         writeln!(
@@ -74,6 +75,11 @@ fn write_hottest(
         )?;
     }
     Ok(())
+}
+
+fn width() -> usize {
+    let terminal = Term::stderr().size_checked();
+    terminal.map_or(160, |(_, columns)| columns.into())
 }
 
 #[cfg(test)]

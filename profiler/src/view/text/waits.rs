@@ -1,0 +1,78 @@
+//! The places where threads waited longest. Every wait ends in the scheduler, so a table of
+//! innermost functions does not show them.
+
+use std::cmp::Reverse;
+
+use indexmap::IndexMap;
+
+use super::words::amount;
+use crate::{
+    profile::{
+        CodeKind, LabelValue, Profile,
+        analysis::{Stacks, Symbol, Weight},
+        label,
+    },
+    terminal::printable,
+};
+
+/// The program's own functions that are shown for each place.
+const CALLERS: usize = 2;
+/// Libraries whose insides say nothing about the program.
+const SYSTEM_LIBRARIES: [&str; 5] = ["libc.", "libc-", "libpthread", "ld-", "libstdc++"];
+
+/// A heading and up to `most` lines, or nothing if no thread waited.
+pub fn lines(profile: &Profile, stacks: &Stacks, most: usize) -> Vec<String> {
+    let mut places = IndexMap::<_, Weight>::new();
+    for trace in &stacks.traces {
+        let Some(LabelValue::Text(state)) = profile.label(trace.labels, label::STATE) else {
+            continue;
+        };
+        let state = &*profile.texts[state];
+        let symbols = stacks.sites(trace).map(|site| stacks.symbol(site.symbol));
+        let mut functions = place(&Vec::from_iter(symbols));
+        if state != "running" && !functions.is_empty() {
+            let command = trace.command.map(|id| &*stacks.symbol(id).name);
+            functions.reverse();
+            *places.entry((state, command, functions)).or_default() += trace.weight;
+        }
+    }
+    places.sort_by_key(|_, weight| Reverse(weight.value));
+    let heading = (!places.is_empty()).then(|| "Longest waits:".to_owned());
+    let rows = places.iter().take(most);
+    let rows = rows.map(|((state, command, functions), &weight)| {
+        let line = format!(
+            "{:8.2}% {:>8}  {state:8}  {}: {}",
+            stacks.total.percent(weight),
+            amount(weight.value, &stacks.unit),
+            command.unwrap_or("?"),
+            functions.join(" > ")
+        );
+        printable(&line).into_owned()
+    });
+    heading.into_iter().chain(rows).collect()
+}
+
+/// Of a stack, leaf first: the call into the system, and its nearest callers.
+fn place<'a>(stack: &[&'a Symbol]) -> Vec<&'a str> {
+    let is_system = |symbol: &Symbol| {
+        let mut libraries = SYSTEM_LIBRARIES.iter();
+        libraries.any(|prefix| symbol.object.starts_with(prefix))
+    };
+    let mut code = stack.to_vec();
+    code.retain(|symbol| symbol.kind.is_some());
+    let is_own = |symbol: &&Symbol| symbol.kind != Some(CodeKind::Kernel) && !is_system(symbol);
+    let Some(first_own) = code.iter().position(is_own) else {
+        let callers = code.iter().map(|symbol| &*symbol.name);
+        let is_scheduler = |name: &&str| name.contains("schedule");
+        return callers.skip_while(is_scheduler).take(CALLERS).collect();
+    };
+    let call = code[..first_own].last().filter(|symbol| is_system(symbol));
+    // An interpreter's native frames say as little as the C library's.
+    let is_interpreted = |symbol: &&Symbol| symbol.kind == Some(CodeKind::Interpreted);
+    let has_script = code.iter().any(is_interpreted);
+    let callers = code[first_own..].iter();
+    let callers =
+        callers.filter(|symbol| is_own(symbol) && (!has_script || is_interpreted(symbol)));
+    let shown = call.into_iter().chain(callers.take(CALLERS));
+    shown.map(|symbol| &*symbol.name).collect()
+}

@@ -1,0 +1,118 @@
+//! Time goes to the right stack and the right state.
+
+use super::{MILLISECOND, assert_within, times, with_workload};
+use crate::support::{CommandExt, Outcome, Ran, Test, harness::Skip, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        wall_time_adds_up_to_the_elapsed_time,
+        a_timer_runs_beside_off_cpu,
+        waiting_for_a_cpu_is_told_from_sleep,
+        waiting_for_a_disk_is_told_from_sleep,
+        timestamps_keep_each_wait,
+    ]
+}
+
+/// What `waits alternate` measured: the nanoseconds that it slept, and those that it took.
+fn own_measure(ran: &Ran) -> (u64, u64) {
+    let (asleep, elapsed) = ran.stdout.trim().split_once(' ').unwrap();
+    (asleep.parse().unwrap(), elapsed.parse().unwrap())
+}
+
+fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
+    let sandbox = with_workload()?;
+    let words = "record --wall -e page-faults -- ./waits alternate 40";
+    let ran = sandbox.profiler(words).succeeds();
+    let (asleep, elapsed) = own_measure(&ran);
+    let all = times(&sandbox, "");
+    all.assert_through("main;alternate", 90.0);
+    let stacks = all.through("main;alternate");
+    assert_within(3.0, stacks.total(), elapsed, &all);
+    assert_within(1.0, stacks.through("doze").total(), asleep, &all);
+    let share = stacks.percent(&stacks.through("doze"));
+    assert!((72.0..=78.0).contains(&share), "{share}%:\n{all}");
+    assert!(stacks.through("[sleeping]").total() >= 40 * 29 * MILLISECOND);
+    assert_eq!(
+        all.through("compute_until").through("[sleeping]").total(),
+        0
+    );
+    assert!(
+        all.only(|stack| stack.last().unwrap() == "compute_until")
+            .total()
+            > 0
+    );
+    assert!(!all.to_string().contains("bpf_"), "{all}");
+
+    let report = sandbox.profiler("report --json").succeeds().json();
+    assert_eq!(report["event"], "wall");
+    assert_eq!(report["unit"], "nanoseconds");
+    let by_state = sandbox.profiler("report --stdio --sort state").succeeds();
+    for state in ["sleeping", "running"] {
+        assert!(by_state.stdout.contains(state), "{}", by_state.stdout);
+    }
+    Ok(())
+}
+
+fn a_timer_runs_beside_off_cpu() -> Outcome {
+    let sandbox = with_workload()?;
+    let words = "record --off-cpu -e cpu-clock -F 4999 -- ./waits long-and-short 3000";
+    let ran = sandbox.profiler(words).succeeds();
+    assert!(!ran.stderr.contains("scratch_busy"), "{}", ran.stderr);
+    let waits = times(&sandbox, "");
+    waits.assert_through("main", 90.0);
+    waits.through("main").assert_whole(100.0);
+    assert!(waits.through("main;blink").total() > 0, "{waits}");
+    assert!(waits.through("main;doze").total() >= 599 * MILLISECOND);
+    assert_eq!(waits.through("[running]").total(), 0, "{waits}");
+    let ticks = times(&sandbox, "--event cpu-clock");
+    ticks.assert_through("main;blink", 50.0);
+    assert_eq!(ticks.through("[sleeping]").total(), 0, "{ticks}");
+    Ok(())
+}
+
+fn waiting_for_a_cpu_is_told_from_sleep() -> Outcome {
+    let sandbox = with_workload()?;
+    sandbox.record("--wall -- ./waits compete");
+    let all = times(&sandbox, "");
+    // Each of the two needs 100 ms, and the one that ends last has waited out the other.
+    assert!(
+        all.through("[runnable]").total() > 90 * MILLISECOND,
+        "{all}"
+    );
+    let rivals = all.through("competes");
+    assert!(
+        rivals.percent(&rivals.through("[runnable]")) > 25.0,
+        "{all}"
+    );
+    assert!(rivals.percent(&rivals.through("[sleeping]")) < 2.0, "{all}");
+    let joining = all.through("compete_for_one_cpu").through("[sleeping]");
+    assert!(joining.total() > 150 * MILLISECOND, "{all}");
+    Ok(())
+}
+
+fn waiting_for_a_disk_is_told_from_sleep() -> Outcome {
+    let sandbox = with_workload()?;
+    let file = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let device = std::os::unix::fs::MetadataExt::dev(&file.as_file().metadata().unwrap());
+    if nix::sys::stat::major(device) == 0 {
+        let what = "a build directory on a plain block device";
+        return Err(Skip::Unobtainable(what.into()));
+    }
+    let mut record = sandbox.profiler("record --off-cpu -- ./waits write");
+    record.arg(file.path()).succeeds();
+    let all = times(&sandbox, "");
+    let for_disk = all.through("[io-wait]").through("main;write_through");
+    assert!(for_disk.total() > 0, "{all}");
+    Ok(())
+}
+
+fn timestamps_keep_each_wait() -> Outcome {
+    let sandbox = with_workload()?;
+    let samples = sandbox.record("--off-cpu --timestamps -- ./waits alternate 5");
+    assert_eq!(
+        samples.through("doze").through("[sleeping]").total(),
+        5,
+        "{samples}"
+    );
+    Ok(())
+}
