@@ -1,16 +1,20 @@
 //! `profiler annotate`.
 
-use std::{fs, path::PathBuf, process::ExitCode};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use anyhow::{Context, Result};
 
 use super::{
     input::{InputArgs, one_event},
-    report::to_stdout,
     symbols::SymbolArgs,
 };
 use crate::{
     error::{Hint, failure},
+    output::{self, Access},
     profile::{
         Profile,
         analysis::{
@@ -119,7 +123,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "record a program that was built with -g, and keep that build",
         ));
     }
-    to_stdout(|out| {
+    output::write(Path::new("-"), Access::Shared, |out| {
         text::report::write_event_heading(&profile, &profile.events[event], &stacks.total, out)?;
         let mut listings = listings.iter();
         Ok(listings.try_for_each(|listing| text::listing::write(listing, &stacks.total, out))?)

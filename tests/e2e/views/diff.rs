@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         the_picture_is_red_where_a_share_grew,
         a_function_that_went_from_a_quarter_to_half_is_significant,
         stripped_functions_are_compared_only_within_one_build,
+        two_ranges_of_one_store_are_compared,
     ]
 }
 
@@ -122,5 +123,20 @@ fn stripped_functions_are_compared_only_within_one_build() -> Outcome {
         rebuilt.contains("shares (unnamed code)") && !rebuilt.contains("shares+0x"),
         "{rebuilt}"
     );
+    Ok(())
+}
+
+fn two_ranges_of_one_store_are_compared() -> Outcome {
+    let sandbox = with_shares()?;
+    let run = |words: &str| sandbox.profiler(words).succeeds();
+    run("daemon --store store -F 999 -- ./shares 150 0");
+    let between = jiff::Timestamp::now();
+    run("daemon --store store -F 999 -- ./shares 0 150");
+    let diff = run(&format!("diff store@..{between} store@{between}.. --json")).json();
+    let mut rows = diff["rows"].as_array().unwrap().iter();
+    let hot = rows.find(|row| row["symbol"] == "hot").unwrap();
+    let share = |side: &str| hot[side].as_f64().unwrap();
+    assert!(share("before") > 70.0 && share("after") < 5.0, "{hot}");
+    assert_eq!(hot["significant"], true);
     Ok(())
 }
