@@ -74,7 +74,7 @@ int main(int argc, char **argv)
         READY();
         while (access("go", F_OK))
             usleep(10000);
-        run_bpf(end);
+        run_bpf(thread_cpu_ms() + atof(argv[2]));
     }
     return 0;
 }

@@ -246,3 +246,42 @@ fn unnamed_frames(profile: &mut Profile, object: Object, offsets: &[u64]) -> Vec
     let frame = |&offset| Answer::Unnamed { start: offset }.frame(profile, object, offset);
     offsets.iter().map(frame).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, sync::Arc};
+
+    use super::{Code, MappedFile, Namer, Profile, Sources};
+    use crate::process::Root;
+
+    fn mapped(file: &tempfile::NamedTempFile) -> Arc<Code> {
+        let mapped = MappedFile::new(file.reopen().unwrap(), file.path().into(), Root::Ours);
+        Arc::new(Code::File(Arc::new(mapped.unwrap())))
+    }
+
+    #[test]
+    fn nothing_outlives_a_file_that_nobody_runs() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::copy("/bin/sh", &file).unwrap();
+        let is_mapped = || fs::read_to_string("/proc/self/maps").unwrap().contains(file.path().to_str().unwrap());
+        let (mut namer, code) = (Namer::new(Sources::default()), mapped(&file));
+        namer.user_frames(&mut Profile::default(), &code, &[0x1000]);
+        namer.forget_unused();
+        assert!(namer.files.len() == 1 && is_mapped());
+        drop(code);
+        namer.forget_unused();
+        assert!(namer.files.is_empty() && !is_mapped());
+    }
+
+    #[test]
+    fn a_problem_with_many_files_takes_few_notes() {
+        let (mut namer, mut profile) = (Namer::new(Sources::default()), Profile::default());
+        for _ in 0..100 {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, "not a program").unwrap();
+            namer.user_frames(&mut profile, &mapped(&file), &[4]);
+        }
+        assert_eq!(profile.about.notes.len(), super::MOST_NOTES + 1);
+        assert!(profile.about.notes[0].ends_with("has no names: not an ELF file"));
+    }
+}

@@ -26,7 +26,9 @@ pub fn run(process: &JitProcess, command: &str) -> anyhow::Result<()> {
     let tmp = temporary_directory(&process.root).context("cannot open its /tmp")?;
     let socket = match listener(process, &tmp) {
         Some(socket) => socket,
-        None => start_listener(process, &tmp)?,
+        None if handles_sigquit(process) => start_listener(process, &tmp)?,
+// It is still starting, and has compiled nothing yet.
+None => return Ok(()),
     };
     // Protocol version, operation, and always three arguments.
     let request = format!("1\0jcmd\0{command}\0\0\0");
@@ -89,7 +91,7 @@ fn listener(process: &JitProcess, tmp: &OwnedFd) -> Option<OwnedFd> {
 fn start_listener(process: &JitProcess, tmp: &OwnedFd) -> anyhow::Result<OwnedFd> {
     let pid = Pid::from_raw(process.pid.try_into()?).context("it has no pid here")?;
     let target = rustix::process::pidfd_open(pid, PidfdFlags::empty())?;
-    ensure!(handles_sigquit(process), "it is not ready for that");
+    ensure!(process.is_alive(), "it has ended");
     let trigger = format!(".attach_pid{}", process.inner_pid);
     let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
     rustix::fs::openat(tmp, &trigger, flags, Mode::RUSR)
