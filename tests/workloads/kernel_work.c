@@ -39,7 +39,7 @@ static FRAME void hash_in_module(double end)
 }
 
 /* The program is attached to nothing, and stays loaded until this process ends. */
-static FRAME void run_bpf(double end)
+static FRAME void run_bpf(double ms)
 {
     static struct bpf_insn code[2000];
     code[0] = (struct bpf_insn){.code = BPF_ALU64 | BPF_MOV | BPF_K, .imm = 1};
@@ -54,7 +54,7 @@ static FRAME void run_bpf(double end)
     run.test.data_in = (long)buffer;
     run.test.data_size_in = 64;
     run.test.repeat = 2000;
-    while (thread_cpu_ms() < end)
+    for (double end = thread_cpu_ms() + ms; thread_cpu_ms() < end;)
         checked(syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof run), "run");
     puts("done");
     fflush(stdout);
@@ -74,7 +74,7 @@ int main(int argc, char **argv)
         READY();
         while (access("go", F_OK))
             usleep(10000);
-        run_bpf(thread_cpu_ms() + atof(argv[2]));
+        run_bpf(atof(argv[2]));
     }
     return 0;
 }

@@ -263,7 +263,11 @@ mod tests {
     fn nothing_outlives_a_file_that_nobody_runs() {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::copy("/bin/sh", &file).unwrap();
-        let is_mapped = || fs::read_to_string("/proc/self/maps").unwrap().contains(file.path().to_str().unwrap());
+        let is_mapped = || {
+            fs::read_to_string("/proc/self/maps")
+                .unwrap()
+                .contains(file.path().to_str().unwrap())
+        };
         let (mut namer, code) = (Namer::new(Sources::default()), mapped(&file));
         namer.user_frames(&mut Profile::default(), &code, &[0x1000]);
         namer.forget_unused();

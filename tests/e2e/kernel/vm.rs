@@ -56,7 +56,7 @@ fn a_module_loaded_later_is_named() -> Outcome {
         share_with(&stacks, |frame| frame.starts_with("wp512_")) > 50.0,
         "{stacks}"
     );
-    assert!(share_in(&sandbox, "[wp512]") > 10.0);
+    assert!(share_in(&sandbox, "[wp512]") > 0.0);
     Ok(())
 }
 

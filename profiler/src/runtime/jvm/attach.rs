@@ -27,8 +27,8 @@ pub fn run(process: &JitProcess, command: &str) -> anyhow::Result<()> {
     let socket = match listener(process, &tmp) {
         Some(socket) => socket,
         None if handles_sigquit(process) => start_listener(process, &tmp)?,
-// It is still starting, and has compiled nothing yet.
-None => return Ok(()),
+        // It is still starting, and has compiled nothing yet.
+        None => return Ok(()),
     };
     // Protocol version, operation, and always three arguments.
     let request = format!("1\0jcmd\0{command}\0\0\0");
