@@ -9,6 +9,7 @@ import { showHosts, showRanges } from "#range-controls";
 import * as ranges from "#ranges";
 import * as state from "#state";
 import { showTimeline } from "#timeline";
+import { counted } from "#units";
 
 /** @import { Crash, Extent, Timeline } from "#api" */
 /** @import { Profile } from "#profile" */
@@ -59,7 +60,10 @@ export class History {
     };
     const profile = this.#profile.get([extent, JSON.stringify(shown)], async (stale) => {
       const profile = await unpack(await get(address("page-data", shown), stale));
-      // The server has applied that choice.
+      if (!host && hosts.length > 1) {
+        Object.assign(profile.after.about, { host: counted(hosts.length, "host"), kernel: "" });
+      }
+      // The server has applied the choice of host.
       return { ...profile, facets: profile.facets.filter(({ key }) => key !== "host") };
     });
     const drawn = chart.then(([timeline, { crashes }]) => {

@@ -25,7 +25,13 @@ export class Selection {
     this.comparing = profile.before !== null;
     this.limits = profile.facets
       .filter(({ key }) => picked(key))
-      .map((facet) => ({ facet, wanted: facet.values.indexOf(picked(facet.key)) }));
+      .map((facet) => {
+        const choice = this.comparing ? withoutId(picked(facet.key)) : picked(facet.key);
+        return {
+          facet,
+          wanted: facet.values.map((value) => value === choice || withoutId(value) === choice),
+        };
+      });
     const after = (this.after = this.#weigh(profile.after));
     const before = (this.before = this.#weigh(profile.before));
 
@@ -67,12 +73,13 @@ export class Selection {
     const limits = this.limits.filter(({ facet }) => facet !== ignored);
     samples.labels.forEach((labels, i) => {
       if (samples.event[i] !== this.eventIndex) return;
-      if (limits.every(({ facet, wanted }) => facet.byLabels[labels] === wanted)) visit(i);
+      if (limits.every(({ facet, wanted }) => wanted[facet.byLabels[labels]])) visit(i);
     });
   }
 
   /**
-   * The values that `facet` has under the other pickers, heaviest first.
+   * The values that `facet` has under the other pickers, heaviest first. A name that
+   * several processes or threads bear is a choice too.
    * @param {Facet} facet
    */
   choices(facet) {
@@ -85,10 +92,17 @@ export class Selection {
         total += side.samples.value[i];
       });
     }
-    return facet.values
+    const singles = facet.values
       .map((value, i) => ({ value, share: sums[i] / total }))
-      .filter(({ value, share }) => value && share > 0)
-      .sort((a, b) => b.share - a.share);
+      .filter(({ value, share }) => value && share > 0);
+    const groups = [...Map.groupBy(singles, ({ value }) => withoutId(value))].map(
+      ([name, members]) => {
+        if (members.length === 1) return members;
+        const together = { value: name, share: members.reduce((sum, { share }) => sum + share, 0) };
+        return [together, ...members.filter(({ value }) => value !== name)];
+      },
+    );
+    return groups.flat().sort((a, b) => b.share - a.share);
   }
 
   /**
@@ -110,4 +124,12 @@ export class Selection {
       return false;
     });
   }
+}
+
+/**
+ * `nginx (123)` as `nginx`.
+ * @param {string} value
+ */
+function withoutId(value) {
+  return value.replace(/ \(\d+\)$/, "");
 }

@@ -48,10 +48,13 @@ export function showTable(selection, rows, inspect) {
   const columns = selection.comparing ? changeColumns(selection) : shareColumns(selection);
   const byName = state.get("sort") === "name";
   const order = columns.find(({ key }) => key === state.get("sort")) ?? columns[0];
+  const total = columns[columns.length - 1];
   const name = (/** @type {Row} */ row) => functions[row.func].name;
   const sorted = rows
-    .map((row) => ({ row, rank: byName ? 0 : order.rank(row) }))
-    .sort((a, b) => b.rank - a.rank || (name(a.row) < name(b.row) ? -1 : 1));
+    .map((row) =>
+      byName ? { row, rank: 0, tie: 0 } : { row, rank: order.rank(row), tie: total.rank(row) },
+    )
+    .sort((a, b) => b.rank - a.rank || b.tie - a.tie || (name(a.row) < name(b.row) ? -1 : 1));
 
   head.replaceChildren(
     ...columns.map((column) => heading(column, !byName && column === order ? "descending" : null)),

@@ -93,6 +93,12 @@ test("pickers keep events, processes and threads apart", async () => {
   await open(file("threads.html"));
   assert.deepEqual(await rows(), ["60.0% 60.0% work", "30.0% 30.0% listen", "10.0% 10.0% query"]);
   assert.match(await text("#cautions"), /only 3 samples/);
+  assert.equal(
+    await text("#pick-process option"),
+    "all|server · 100.0%|server (10) · 90.0%|server (20) · 10.0%",
+  );
+  await page.selectOption("#pick-process", "server");
+  assert.equal((await rows()).length, 3);
   await page.selectOption("#pick-process", "server (10)");
   assert.deepEqual(await rows(), ["66.7% 66.7% work", "33.3% 33.3% listen"]);
   await page.selectOption("#pick-thread", "worker (11)");

@@ -27,7 +27,7 @@ main;walk;walk;hash 100
 const THREADS: &str = "\
 server 10/10 1.0: 30 cycles:\n\t1 listen (/bin/server)\n
 worker 10/11 1.1: 60 cycles:\n\t2 work (/bin/server)\n
-db 20/20 1.2: 10 cycles:\n\t3 query (/bin/db)\n
+server 20/20 1.2: 10 cycles:\n\t3 query (/bin/db)\n
 worker 10/11 1.3: 1 page-faults:\n\t4 touch (/bin/server)\n
 ";
 

@@ -3,9 +3,13 @@
 mod browser;
 mod file;
 mod server;
+mod store;
 
 use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    [file::tests()].into_iter().flatten().collect()
+    [file::tests(), store::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -160,3 +160,39 @@ impl<'a> About<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::profile::analysis::example;
+
+    fn unpacked(before: Option<&Profile>, after: &Profile) -> Value {
+        let packed = pack(before, after).unwrap();
+        serde_json::from_reader(flate2::read::GzDecoder::new(&packed[..])).unwrap()
+    }
+
+    #[test]
+    fn losses_and_notes_reach_the_page() {
+        let mut profile = example::profile(&[("main", 1)]);
+        profile.about.count_loss("ring_full", 7);
+        profile.about.add_note("a\x1bnote");
+        let cautions = &unpacked(None, &profile)["after"]["about"]["cautions"];
+        assert!(
+            cautions[0]
+                .as_str()
+                .unwrap()
+                .contains("7 samples (ring_full)")
+        );
+        assert_eq!(cautions[1], r"a\u{1b}note");
+    }
+
+    #[test]
+    fn a_rebuilt_function_is_one_stack_in_a_comparison() {
+        let [before, after] = ["f.isra.0", "f.llvm.42"].map(|name| example::profile(&[(name, 1)]));
+        let data = unpacked(Some(&before), &after);
+        assert_eq!(data["before"]["samples"]["stack"], json!([0]));
+        assert_eq!(data["after"]["samples"]["stack"], json!([0]));
+    }
+}
