@@ -1,5 +1,9 @@
 //! What the kernel side is told about traced events, and what it says of them.
 
+pub mod latency;
+pub mod signal;
+pub mod syscall;
+
 use bytemuck::{Pod, Zeroable};
 
 /// Processes whose events are left out because they read our output. A zero ends the list.

@@ -1,1 +1,305 @@
-//! System calls.
+//! System calls. Each is noted when it begins, and filtered and then counted or sent when it ends.
+
+use aya_ebpf::{
+    bindings::BPF_NOEXIST,
+    helpers::generated as helper,
+    macros::{map, raw_tracepoint},
+    maps::{HashMap, PerCpuHashMap},
+    programs::RawTracePointContext,
+};
+use bytemuck::Zeroable;
+use profiler_common::{
+    counts::Loss,
+    layout::Member,
+    trace::{
+        latency,
+        syscall::{
+            COMPAT, Call, Cell, CellTotals, Excerpt, Excerpts, MAX_COPY_BYTES, NEVER_RETURNS,
+            SyscallSettings, is_error, length,
+        },
+    },
+};
+
+use super::tracepoint::traced;
+use crate::{
+    bpf::{self, fresh, opaque},
+    kernel::{get, read},
+    maps::{CONTROL, SETTINGS, count_losses, entry, value},
+    sample::{self, Stacks},
+    slot::{Claim, Slot},
+    target,
+    task::{Task, current_ids},
+};
+
+#[unsafe(no_mangle)]
+static SYSCALL_SETTINGS: SyscallSettings = bytemuck::zeroed();
+#[unsafe(no_mangle)]
+static EXCERPTS: Excerpts = bytemuck::zeroed();
+
+/// By `task_struct`, which unlike a thread's id survives `execve`. An entry stays until its thread
+/// exits, since finding one is much cheaper than making one.
+#[map]
+static SYSCALLS_BEGUN: HashMap<u64, Begun> = HashMap::with_max_entries(1, 0);
+#[map]
+static SYSCALL_TOTALS: PerCpuHashMap<Cell, CellTotals> = PerCpuHashMap::with_max_entries(1, 0);
+
+#[repr(C)]
+struct Begun {
+    /// 0 between calls.
+    start_ns: u64,
+    call: Call,
+}
+
+const EXECVE: u32 = 59;
+const EXIT: u32 = 60;
+const EXIT_GROUP: u32 = 231;
+/// Where `struct pt_regs` has the result, and the registers from `rbp` to `rdi`.
+const RESULT_AT: u64 = 10 * 8;
+const ARGUMENTS_AT: u64 = 4 * 8;
+
+/// `sys_enter(registers, number)`.
+#[raw_tracepoint]
+pub fn on_syscall_begun(context: RawTracePointContext) -> i32 {
+    let number = context.arg::<u64>(1) as u32;
+    if traced().is_none() && !(number == EXECVE && is_launched_command()) {
+        return 0;
+    }
+    let number = if is_compat() { number | COMPAT } else { number };
+    if !is_wanted(number)
+        || entry(&CONTROL, 0).is_none_or(|control| fresh(&control.is_running) == 0)
+    {
+        return 0;
+    }
+    let Some(begun) = state_of(Task::current()) else {
+        count_losses(Loss::MapFull, 1);
+        return 0;
+    };
+    begun.call.number = number;
+    if fresh(&SYSCALL_SETTINGS.is_summary) == 0 {
+        let [bp, bx, _, r10, r9, r8, _, cx, dx, si, di] =
+            read::<[u64; 11]>(context.arg::<u64>(0) + ARGUMENTS_AT);
+        begun.call.arguments = if number & COMPAT == 0 {
+            [di, si, dx, r10, r8, r9]
+        } else {
+            [bx, cx, dx, si, di, bp]
+        };
+    }
+    if matches!(number, EXIT | EXIT_GROUP) {
+        (begun.call.result, begun.call.duration_ns) = (NEVER_RETURNS, 0);
+        report(&context, &begun.call);
+    } else {
+        begun.start_ns = bpf::now_ns();
+    }
+    0
+}
+
+/// `sys_exit(registers, result)`.
+#[raw_tracepoint]
+pub fn on_syscall_ended(context: RawTracePointContext) -> i32 {
+    let Some(begun) = value(&SYSCALLS_BEGUN, &Task::current().0) else {
+        return 0;
+    };
+    if begun.start_ns == 0 {
+        return 0;
+    }
+    let call = &mut begun.call;
+    call.duration_ns = bpf::now_ns() - core::mem::take(&mut begun.start_ns);
+    call.result = context.arg::<u64>(1) as i64;
+    if call.number & COMPAT != 0 {
+        call.result = read::<i32>(context.arg::<u64>(0) + RESULT_AT).into();
+    }
+    // Until it is the command, the child only searches `PATH` on our behalf.
+    let is_ours =
+        call.number == EXECVE && is_launched_command() && !target::is_marked(current_ids().pid);
+    if !is_ours {
+        report(&context, call);
+    }
+    0
+}
+
+/// `sched_process_exit`.
+#[raw_tracepoint]
+pub fn on_caller_gone(_context: RawTracePointContext) -> i32 {
+    let _ = SYSCALLS_BEGUN.remove(Task::current().0);
+    0
+}
+
+#[inline(always)]
+fn is_launched_command() -> bool {
+    let launched = fresh(&SETTINGS.launched_pid);
+    launched != 0 && current_ids().pid == launched
+}
+
+/// It depends on the way in, not on the program: 64-bit code can use `int 0x80`.
+#[inline(always)]
+fn is_compat() -> bool {
+    const TS_COMPAT: u32 = 2;
+    let offset = fresh(&SYSCALL_SETTINGS.thread_status) as usize;
+    // SAFETY: the verifier knows the offset, and checks it against the structure's type.
+    let status = unsafe {
+        *helper::bpf_get_current_task_btf()
+            .byte_add(offset)
+            .cast::<u32>()
+    };
+    status & TS_COMPAT != 0
+}
+
+#[inline(always)]
+fn is_wanted(number: u32) -> bool {
+    let word = || {
+        SYSCALL_SETTINGS
+            .wanted
+            .get(opaque((number / 64).into()) as usize)
+    };
+    fresh(&SYSCALL_SETTINGS.is_selective) == 0
+        || word().is_some_and(|word| fresh(word) >> (number % 64) & 1 == 1)
+}
+
+#[inline(always)]
+fn state_of(task: Task) -> Option<&'static mut Begun> {
+    value(&SYSCALLS_BEGUN, &task.0).or_else(|| {
+        let idle = Begun {
+            start_ns: 0,
+            call: Call::zeroed(),
+        };
+        SYSCALLS_BEGUN.insert(task.0, idle, 0).ok()?;
+        value(&SYSCALLS_BEGUN, &task.0)
+    })
+}
+
+#[inline(always)]
+fn report(context: &RawTracePointContext, call: &Call) {
+    if call.duration_ns < fresh(&SYSCALL_SETTINGS.slower_than_ns)
+        || (fresh(&SYSCALL_SETTINGS.is_failed_only) != 0 && !is_error(call.result))
+    {
+        return;
+    }
+    if fresh(&SYSCALL_SETTINGS.is_summary) != 0 {
+        return count(call);
+    }
+    let event = fresh(&SYSCALL_SETTINGS.event);
+    let stacks = match fresh(&SYSCALL_SETTINGS.has_stacks) {
+        0 => Stacks::Neither,
+        _ => Stacks::User,
+    };
+    if let Some(mut slot) = Claim::take()
+        && sample::describe(context, &mut slot, current_ids(), event, stacks)
+    {
+        let bytes = write_payload(&mut slot, call);
+        sample::send(&mut slot, call.duration_ns, bpf::now_ns(), bytes);
+    }
+}
+
+/// Needs no atomics: the kernel never runs one program twice at once on a CPU, and no number is
+/// counted by both of ours.
+#[inline(always)]
+fn count(call: &Call) {
+    let cell = Cell {
+        number: call.number,
+        bucket: latency::bucket(call.duration_ns),
+    };
+    let found = SYSCALL_TOTALS.get_ptr_mut(cell).or_else(|| {
+        let _ = SYSCALL_TOTALS.insert(cell, CellTotals::zeroed(), BPF_NOEXIST.into());
+        SYSCALL_TOTALS.get_ptr_mut(cell)
+    });
+    // SAFETY: no entry is ever deleted.
+    let Some(totals) = found.map(|totals| unsafe { &mut *totals }) else {
+        return count_losses(Loss::MapFull, 1);
+    };
+    totals.calls += 1;
+    totals.errors += u64::from(is_error(call.result));
+    totals.total_ns += call.duration_ns;
+    totals.max_ns = totals.max_ns.max(call.duration_ns);
+}
+
+/// Memory is read only now, when the call has paged it in or filled it. Gives the length.
+#[inline(never)]
+fn write_payload(slot: &mut Slot, call: &Call) -> u64 {
+    const HEAD: usize = size_of::<Call>();
+    let (head, rest) = slot.sample.tail.split_at_mut(HEAD);
+    // SAFETY: the tail follows a head of whole words, and any bytes are a `Call`.
+    let head = unsafe { &mut *head.as_mut_ptr().cast::<Call>() };
+    *head = *call;
+    let Some(excerpts) = EXCERPTS.get(opaque(call.number.into()) as usize) else {
+        return HEAD as u64;
+    };
+    let [first, second] = if call.number == EXECVE && call.result == 0 {
+        new_program()
+    } else {
+        [span(&excerpts[0], head), span(&excerpts[1], head)]
+    };
+    let first = copy(rest, 0, first);
+    let second = copy(rest, first, second);
+    head.excerpt_bytes = [first as u16, second as u16];
+    HEAD as u64 + first + second
+}
+
+/// Part of the caller's memory.
+#[derive(Clone, Copy)]
+struct Span {
+    address: u64,
+    max_bytes: u64,
+    ends_at_zero: bool,
+}
+
+#[inline(always)]
+fn span(excerpt: &Excerpt, call: &Call) -> Span {
+    let argument = |position: u8| {
+        let found = call.arguments.get(opaque(position.into()) as usize);
+        found.copied().unwrap_or(u64::MAX)
+    };
+    let kind = fresh(&excerpt.length);
+    let bytes = match kind {
+        length::RESULT => call.result.max(0) as u64,
+        position => argument(position),
+    };
+    Span {
+        address: argument(fresh(&excerpt.pointer)),
+        max_bytes: bytes.min(fresh(&excerpt.max_bytes).into()),
+        ends_at_zero: kind == length::UP_TO_ZERO,
+    }
+}
+
+/// The caller's memory is gone, but the new stack has the path above the environment, and the
+/// arguments below it.
+#[inline(always)]
+fn new_program() -> [Span; 2] {
+    let mm: u64 = get(Task::current().0, Member::TaskMm);
+    let member = |offset: &u32| read::<u64>(mm + u64::from(fresh(offset)));
+    let start = member(&SYSCALL_SETTINGS.arguments_start);
+    let path = Span {
+        address: member(&SYSCALL_SETTINGS.environment_end),
+        max_bytes: u64::MAX,
+        ends_at_zero: true,
+    };
+    let arguments = Span {
+        address: start,
+        max_bytes: member(&SYSCALL_SETTINGS.arguments_end).wrapping_sub(start),
+        ends_at_zero: false,
+    };
+    [path, arguments]
+}
+
+/// Gives the number of bytes copied to `room` at `offset`.
+#[inline(always)]
+fn copy(room: &mut [u8], offset: u64, span: Span) -> u64 {
+    const MOST: u64 = MAX_COPY_BYTES as u64;
+    let (offset, bytes) = (opaque(offset), opaque(span.max_bytes.min(MOST)));
+    if offset > MOST || bytes > MOST || bytes == 0 {
+        return 0;
+    }
+    let (to, from) = (
+        room.as_mut_ptr().wrapping_add(offset as usize).cast(),
+        span.address as _,
+    );
+    // SAFETY: a payload has room for two copies of the greatest length.
+    unsafe {
+        if span.ends_at_zero {
+            helper::bpf_probe_read_user_str(to, bytes as u32, from).max(0) as u64
+        } else if helper::bpf_probe_read_user(to, bytes as u32, from) == 0 {
+            bytes
+        } else {
+            0
+        }
+    }
+}

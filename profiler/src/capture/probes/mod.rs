@@ -5,11 +5,13 @@ pub mod calls;
 mod counter;
 mod fentry;
 pub mod heap;
+mod live;
 mod occurrence;
 mod of_event;
 pub mod signals;
 pub mod syscalls;
 mod uprobes;
 
+pub use live::LiveOutput;
 pub use occurrence::OccurrenceProbe;
 pub use of_event::{Pace, of_event};

@@ -1,0 +1,203 @@
+//! `profiler trace`.
+
+mod stream;
+
+use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+
+use self::stream::{Printer, Stream};
+use super::{symbols::SymbolArgs, target::TargetArgs};
+use crate::{
+    capture::{
+        Probe, RawSample, privileges,
+        probes::{
+            OccurrenceProbe, Pace,
+            signals::{Described, SignalProbe, parse_signal},
+            syscalls::{Decoder, Detail, Selection, SyscallProbe, parse_syscalls},
+        },
+    },
+    error::{Usage, hinted},
+    event::{self, Source},
+    view::trace::{Occurrence, latencies, tally::Tally},
+};
+
+const SIGNALS: &str = "signals";
+const SYSCALLS: &str = "syscalls";
+
+/// Keeps clap from taking a `Vec` for a repeated argument.
+type Numbers = Vec<u32>;
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// `signals`, `syscalls`, or tracepoints and probes as in `profiler list`
+    #[arg(value_name = "WHAT")]
+    what: String,
+
+    /// Show each event's stack
+    #[arg(short = 'g', long)]
+    stacks: bool,
+
+    /// Only count, and show the totals at the end
+    #[arg(short, long, conflicts_with_all = ["stacks", "output", "quiet"])]
+    summary: bool,
+
+    /// Print JSON: an object for each line, or one for the summary
+    #[arg(long)]
+    json: bool,
+
+    /// Also write a recording, with stacks, for `report`, `export` and `script`
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Only write the recording
+    #[arg(short, long, requires = "output")]
+    quiet: bool,
+
+    /// Only these, such as SEGV,SIGTERM,10
+    #[arg(long, value_delimiter = ',', value_parser = parse_signal, help_heading = "Signals")]
+    signal: Vec<u32>,
+
+    #[command(flatten)]
+    syscalls: SyscallArgs,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+#[derive(clap::Args, Debug, Default, PartialEq)]
+#[command(next_help_heading = "System calls")]
+struct SyscallArgs {
+    /// Only these, such as openat,'*stat*'
+    #[arg(short = 'e', long, value_name = "NAME", value_delimiter = ',', value_parser = parse_syscalls)]
+    syscall: Vec<Numbers>,
+
+    /// Only those that fail
+    #[arg(long)]
+    failed: bool,
+
+    /// Only those that take at least this long: 500us, 10ms, 1s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    slower_than: Option<Duration>,
+
+    /// Draw histograms for this many calls of the summary [default: 3]
+    #[arg(long, value_name = "N", requires = "summary")]
+    histograms: Option<usize>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let misplaced = |flags: &str, subject: &str| {
+        let problem = Usage(format!("{flags} cannot be used with `trace {}`", args.what));
+        Err(hinted(problem, format!("use `profiler trace {subject}`")))
+    };
+    if args.what != SIGNALS && !args.signal.is_empty() {
+        return misplaced("--signal", SIGNALS);
+    }
+    if args.what != SYSCALLS && args.syscalls != SyscallArgs::default() {
+        return misplaced(
+            "--syscall, --failed, --slower-than and --histograms",
+            SYSCALLS,
+        );
+    }
+    let stream = Stream::new(&args)?;
+    privileges::require_essential()?;
+    match &*args.what {
+        SIGNALS => signals(&args, stream),
+        SYSCALLS => syscalls(&args, stream),
+        _ => events(&args, stream),
+    }
+}
+
+fn signals(args: &Args, mut stream: Stream<'_>) -> Result<ExitCode> {
+    let mut probe = SignalProbe::new(&args.signal, &stream.target.scope)?;
+    stream.names_frames = !args.summary;
+    let mut tally = Tally::default();
+    let outcome = stream.run(vec![&mut probe], |sample, printer| {
+        let Some(signal) = Described::from_payload(&sample.payload) else {
+            return Ok(());
+        };
+        if args.summary {
+            let name = format!("{} {}", signal.name, signal.disposition);
+            tally.add(&name, &sample.comm(), 1);
+            return Ok(());
+        }
+        printer.shows_stack |= signal.is_crash();
+        printer.print(sample, None, signal)
+    })?;
+    outcome.finish_with_tally(args, &tally)
+}
+
+fn syscalls(args: &Args, stream: Stream<'_>) -> Result<ExitCode> {
+    let selection = Selection {
+        numbers: args.syscalls.syscall.concat(),
+        is_failed_only: args.syscalls.failed,
+        slower_than: args.syscalls.slower_than.unwrap_or_default(),
+    };
+    let detail = match (args.summary, stream.names_frames) {
+        (true, _) => Detail::Totals,
+        (false, false) => Detail::Calls,
+        (false, true) => Detail::CallsWithStacks,
+    };
+    let (mut probe, mut decoder) = (SyscallProbe::new(selection, detail), Decoder::new());
+    let outcome = stream.run(vec![&mut probe], |sample, printer| {
+        let decoded = decoder.decode(&sample.payload);
+        decoded.map_or(Ok(()), |it| {
+            printer.print(sample, Some(it.call.duration_ns), it)
+        })
+    })?;
+    if args.summary {
+        let (rows, out) = (latencies::rows(&probe.totals), &mut io::stdout().lock());
+        if args.json {
+            latencies::write_json(&rows, &outcome.about, out)?;
+        } else {
+            latencies::write_text(&rows, args.syscalls.histograms.unwrap_or(3), out)?;
+        }
+    }
+    Ok(outcome.finish(args))
+}
+
+fn events(args: &Args, stream: Stream<'_>) -> Result<ExitCode> {
+    let (mut probes, mut kinds) = (Vec::new(), Vec::new());
+    for event in parse_events(&args.what)? {
+        let name = event.name.clone();
+        let probe = OccurrenceProbe::new(event, Pace::Period(1), stream.names_frames)?;
+        kinds.push((name, probe.tracepoint().cloned()));
+        probes.push(probe);
+    }
+    let mut tally = Tally::default();
+    let each = |sample: &RawSample, printer: &mut Printer<'_>| {
+        let (event, tracepoint) = &kinds[sample.key.event as usize];
+        if args.summary {
+            tally.add(event, &sample.comm(), sample.count);
+            return Ok(());
+        }
+        let fields = tracepoint.iter().flat_map(|it| it.decode(&sample.payload));
+        let fields = fields.collect();
+        printer.print(sample, None, Occurrence { event, fields })
+    };
+    let probes = probes.iter_mut().map(|probe| probe as &mut dyn Probe);
+    stream
+        .run(probes.collect(), each)?
+        .finish_with_tally(args, &tally)
+}
+
+fn parse_events(what: &str) -> Result<Vec<event::Event>> {
+    let is_near = |subject: &&str| strsim::damerau_levenshtein(subject, what) <= 2;
+    if let Some(subject) = [SIGNALS, SYSCALLS].into_iter().find(is_near) {
+        let problem = Usage(format!("there is nothing called {what:?} to trace"));
+        return Err(hinted(problem, format!("did you mean {subject}?")));
+    }
+    let events = event::parse(&[what.to_owned()])?;
+    if (events.iter()).any(|event| matches!(event.source, Source::Counter(_))) {
+        return Err(hinted(
+            Usage(format!(
+                "{what} is a counter, and only tracepoints and probes can be traced"
+            )),
+            format!("use `profiler record -T -e {what}`, and then `profiler script`"),
+        ));
+    }
+    Ok(events)
+}

@@ -1,0 +1,309 @@
+//! Running a trace: from batches of samples to lines and a recording.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    mem,
+    process::ExitCode,
+    sync::{Arc, OnceLock},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use console::style;
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use super::Args;
+use crate::{
+    capture::{
+        self, Arrival, Batch, Ending, Feed, Interrupts, Options, Probe, Progress, RawSample,
+        Target, probes::LiveOutput,
+    },
+    cli::{save::Recording, target::describe},
+    profile::{About, Profile, StackId},
+    recorder::{Recipe, Slicer},
+    symbols::Sources,
+    terminal::{note, printable, say, warn},
+    view::{
+        text::{facts, words::counted},
+        trace::{Happening, Lines, tally::Tally},
+    },
+};
+
+const INTERVAL: Duration = Duration::from_millis(50);
+/// What a kill can cost the recording.
+const CHECKPOINT: Duration = Duration::from_secs(4);
+/// How long after Ctrl-C the backlog is still printed. The rest is counted as lost.
+const GRACE: Duration = Duration::from_millis(300);
+/// Samples that are named and written at a time, between looks at the clock.
+const CHUNK: usize = 2048;
+
+pub struct Stream<'a> {
+    args: &'a Args,
+    pub target: Target,
+    pub names_frames: bool,
+    sources: Sources,
+}
+
+/// Prints the line of one sample.
+pub struct Printer<'a> {
+    pub shows_stack: bool,
+    stack: Option<(&'a Profile, StackId)>,
+    lines: &'a mut Lines,
+    text: &'a mut Vec<u8>,
+}
+
+pub struct Outcome {
+    pub about: About,
+    events: u64,
+    ending: Ending,
+    recorded_bytes: Option<u64>,
+}
+
+impl Printer<'_> {
+    pub fn print(
+        &mut self,
+        sample: &RawSample,
+        duration_ns: Option<u64>,
+        what: impl Display + Serialize,
+    ) -> io::Result<()> {
+        let (time_ns, cpu) = sample.moment.unwrap_or_default();
+        let happening = Happening {
+            time_ns,
+            cpu,
+            pid: sample.key.pid,
+            tid: sample.key.tid,
+            comm: &sample.comm(),
+            duration_ns,
+            what,
+            stack: self.stack,
+            shows_stack: self.shows_stack,
+        };
+        self.lines.write(&happening, self.text)
+    }
+}
+
+impl<'a> Stream<'a> {
+    pub fn new(args: &'a Args) -> Result<Self> {
+        Ok(Self {
+            args,
+            target: args.target.target()?,
+            names_frames: args.stacks || args.output.is_some(),
+            sources: args.symbols.sources()?,
+        })
+    }
+
+    /// Captures, and calls `each` for every sample in the order of time.
+    pub fn run(
+        mut self,
+        probes: Vec<&mut dyn Probe>,
+        each: impl FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()> + Send,
+    ) -> Result<Outcome> {
+        let args = self.args;
+        let mut live = (!args.summary).then(|| LiveOutput::new(&self.target.scope));
+        let muted = live.iter().flat_map(|live| &live.muted);
+        let muted: Vec<_> = muted.map(|(pid, comm)| format!("{comm} {pid}")).collect();
+        let mut probes: Vec<_> = probes.into_iter().map(|it| it as &mut dyn Probe).collect();
+        probes.extend(live.as_mut().map(|live| live as &mut dyn Probe));
+        let recipe =
+            (self.names_frames).then(|| Recipe::new(&mut self.target, &probes, self.sources));
+
+        let opening = format!("{} of {}", args.what, describe(&self.target));
+        let mut options = Options::new(self.target, args.target.duration, INTERVAL);
+        options.timestamps = !args.summary;
+        options.on_progress = Box::new(|progress| {
+            if matches!(progress, Progress::Started) && !args.quiet {
+                say(style("Tracing").green().bold(), &printable(&opening));
+                if !muted.is_empty() {
+                    note(format!(
+                        "left out, since they carry this output: {}",
+                        muted.join(", ")
+                    ));
+                }
+            }
+        });
+        let mut consumer = Consumer {
+            args,
+            each,
+            lines: Lines::new(args.json),
+            about: About::default(),
+            events: 0,
+            saver: args.output.as_deref().map(Saver::create).transpose()?,
+        };
+        let ending = capture::run(options, &mut probes, |feed| consumer.consume(feed, recipe))?;
+        let Consumer {
+            about,
+            events,
+            saver,
+            ..
+        } = consumer;
+        // As with `record`, nothing is no reason to replace an earlier file.
+        let keeps_earlier = events == 0 && args.output.as_ref().is_some_and(|path| path.is_file());
+        let saver = saver.filter(|_| !keeps_earlier);
+        Ok(Outcome {
+            recorded_bytes: saver.map(|saver| saver.finish(&about)).transpose()?,
+            about,
+            events,
+            ending,
+        })
+    }
+}
+
+struct Consumer<'a, F> {
+    args: &'a Args,
+    each: F,
+    lines: Lines,
+    about: About,
+    events: u64,
+    saver: Option<Saver>,
+}
+
+impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
+    fn consume(&mut self, mut feed: Feed, recipe: Option<Recipe>) -> Result<()> {
+        let interrupted = watch_for_interrupt()?;
+        let mut slicer = recipe.map(Slicer::new);
+        while let Some(batch) = next_batch(&mut feed, slicer.as_mut()) {
+            self.about.absorb(&batch.about);
+            for samples in batch.samples.chunks(CHUNK) {
+                let count = samples.iter().map(|sample| sample.count).sum();
+                if !self.args.summary && interrupted.get().is_some_and(|at| at.elapsed() > GRACE) {
+                    self.about.count_loss("output_too_slow", count);
+                    continue;
+                }
+                let slice = slicer.as_mut().map(|slicer| {
+                    slicer.slice(Batch {
+                        samples: samples.to_vec(),
+                        ..Batch::default()
+                    })
+                });
+                self.print(samples, slice.as_ref())?;
+                self.events += count;
+                if let Some(slice) = slice {
+                    self.about.absorb(&slice.about);
+                    self.saver
+                        .iter_mut()
+                        .for_each(|saver| saver.unsaved.absorb(&slice));
+                }
+            }
+            self.saver
+                .iter_mut()
+                .try_for_each(|saver| saver.checkpoint(&batch.about))?;
+        }
+        Ok(())
+    }
+
+    fn print(&mut self, samples: &[RawSample], slice: Option<&Profile>) -> io::Result<()> {
+        let Args {
+            quiet,
+            stacks,
+            what,
+            ..
+        } = self.args;
+        if *quiet {
+            return Ok(());
+        }
+        let slice = slice.filter(|_| *stacks || what == super::SIGNALS);
+        let mut text = Vec::new();
+        for (position, sample) in samples.iter().enumerate() {
+            let mut printer = Printer {
+                shows_stack: *stacks,
+                stack: slice.and_then(|slice| Some((slice, slice.samples.get(position)?.stack))),
+                lines: &mut self.lines,
+                text: &mut text,
+            };
+            (self.each)(sample, &mut printer)?;
+        }
+        io::stdout().write_all(&text)
+    }
+}
+
+fn next_batch(feed: &mut Feed, slicer: Option<&mut Slicer>) -> Option<Batch> {
+    if let Some(slicer) = slicer {
+        return slicer.next_batch(feed);
+    }
+    loop {
+        if let Arrival::Batch(batch) = feed.wait(Duration::MAX)? {
+            return Some(batch);
+        }
+    }
+}
+
+/// Gives the time of the first Ctrl-C. A capture that ends otherwise prints its whole backlog.
+fn watch_for_interrupt() -> Result<Arc<OnceLock<Instant>>> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()?;
+    let mut interrupts = runtime.block_on(async { Interrupts::listen() })?;
+    let interrupted = Arc::new(OnceLock::new());
+    let shared = interrupted.clone();
+    thread::spawn(move || {
+        runtime.block_on(interrupts.next());
+        shared.get_or_init(Instant::now);
+    });
+    Ok(interrupted)
+}
+
+struct Saver {
+    recording: Recording,
+    saved: Profile,
+    unsaved: Profile,
+    saved_at: Instant,
+}
+
+impl Saver {
+    fn create(path: &std::path::Path) -> Result<Self> {
+        Ok(Self {
+            recording: Recording::create(path)?,
+            saved: Profile::default(),
+            unsaved: Profile::default(),
+            saved_at: Instant::now(),
+        })
+    }
+
+    /// `news` is about the batch whose samples were just added.
+    fn checkpoint(&mut self, news: &About) -> Result<()> {
+        self.unsaved.about.absorb(news);
+        if self.saved_at.elapsed() >= CHECKPOINT && !self.unsaved.samples.is_empty() {
+            self.recording.append(&self.unsaved)?;
+            self.saved.absorb(&mem::take(&mut self.unsaved));
+            self.saved_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, about: &About) -> Result<u64> {
+        self.saved.absorb(&self.unsaved);
+        self.saved.about = about.clone();
+        self.recording.finish(&self.saved)
+    }
+}
+
+impl Outcome {
+    pub fn finish_with_tally(self, args: &Args, tally: &Tally) -> Result<ExitCode> {
+        match (args.summary, args.json) {
+            (true, true) => tally.write_json(&self.about, &mut io::stdout())?,
+            (true, false) => tally.write_text(&mut io::stdout())?,
+            (false, _) => {}
+        }
+        Ok(self.finish(args))
+    }
+
+    /// Says how it went.
+    pub fn finish(self, args: &Args) -> ExitCode {
+        facts::losses(&self.about).iter().for_each(warn);
+        if !args.quiet {
+            self.about.notes.iter().for_each(note);
+        }
+        if !args.quiet && !args.summary {
+            let wrote = args.output.as_ref().zip(self.recorded_bytes);
+            let wrote = wrote.map_or(String::new(), |(path, bytes)| {
+                format!(", and wrote {} ({})", path.display(), HumanBytes(bytes))
+            });
+            let text = counted(self.events, "event") + &wrote;
+            say(style("Traced").green().bold(), &printable(&text));
+        }
+        self.ending.exit_code()
+    }
+}
