@@ -51,7 +51,7 @@ function qualifiers(name) {
   let bare = name;
   for (let old = ""; old !== bare;) {
     old = bare;
-    bare = bare.replace(/(?<=\w)(<[^<>]*>|\([^()]*\))/g, "");
+    bare = bare.replace(/(?<=\w)(<[^<>]*>|\([^()]*\)( const)?)/g, "");
   }
   // A dot also starts a compiler's suffix, as in `f.isra.0` and `f.cold`.
   return bare.split(/(?=::|\/|\.(?!\d|cold|isra|part|constprop|llvm|lto_priv))/);

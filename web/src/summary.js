@@ -12,8 +12,10 @@ import { counted, grouped, moment, percent, quantity } from "#units";
 export function showSummary(selection) {
   const { after, before } = selection.profile;
   const { commandLine, host, kernel, startMs, durationNs, busy } = after.about;
-  const title = before ? "Comparison" : commandLine || "Profile";
-  part("title").textContent = part("title").title = title;
+  // The program that was run says more than the profiler's own path and options.
+  const subject = commandLine.replace(/^.*? -- |^\S*\//, "");
+  const title = before ? "Comparison" : subject || "Profile";
+  Object.assign(part("title"), { textContent: title, title: commandLine });
   document.title = `${title} – profiler`;
   const context = [host, kernel && `Linux ${kernel}`, startMs && moment(startMs)];
   part("context").textContent = context.filter(Boolean).join(" · ");

@@ -69,11 +69,12 @@ fn text_label(profile: &Profile, labels: LabelsId, key: &str) -> String {
 
 /// A process goes by its main thread's name or, if that was never sampled, by another thread's.
 fn processes(profile: &Profile, with_ids: bool) -> Vec<String> {
+    let process = |id| (text_label(profile, id, label::HOST), profile.labels[id].pid);
     let mut names = FxHashMap::default();
-    for (_, labels) in profile.labels.iter() {
-        names.entry(labels.pid).or_insert(labels.comm);
+    for (id, labels) in profile.labels.iter() {
+        let name = names.entry(process(id)).or_insert(labels.comm);
         if labels.pid == labels.tid {
-            names.insert(labels.pid, labels.comm);
+            *name = labels.comm;
         }
     }
     each(profile, |id| {
@@ -81,7 +82,7 @@ fn processes(profile: &Profile, with_ids: bool) -> Vec<String> {
         let in_another_thread =
             labels.pid.is_some() && labels.tid.is_some() && labels.tid != labels.pid;
         let comm = if in_another_thread {
-            names[&labels.pid]
+            names[&process(id)]
         } else {
             labels.comm
         };
