@@ -57,7 +57,7 @@ fn a_glob_gives_each_tracepoint_its_own_count() -> Outcome {
     Ok(())
 }
 
-pub fn a_uprobe_follows_threads_and_descendants() -> Outcome {
+fn a_uprobe_follows_threads_and_descendants() -> Outcome {
     let sandbox = with("family")?;
     let mut record = sandbox.profiler("record -e uprobe:./family:probed -- sh -c");
     record.arg("./family 100; ./family 10").succeeds();

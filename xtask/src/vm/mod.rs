@@ -28,6 +28,11 @@ const QUICK: &[&str] = &[
     ONLY_IN_VM,
     "a_deadlock_shows_both_lock_sites",
     "threads_that_end_give_their_room_back",
+    "a_summary_counts_by_program",
+    "a_fatal_signal_is_one_line",
+    "fields_are_decoded_and_recorded",
+    "stacks_are_shown_and_recorded",
+    "a_32_bit_call_does_not_take",
 ];
 
 /// These only read profiles, so no kernel makes a difference to them.

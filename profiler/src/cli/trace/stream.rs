@@ -293,6 +293,11 @@ impl Outcome {
     /// Says how it went.
     pub fn finish(self, args: &Args) -> ExitCode {
         facts::losses(&self.about).iter().for_each(warn);
+        let was_flooded =
+            ["ring_full", "output_too_slow"].map(|cause| self.about.losses.get(cause));
+        if was_flooded.iter().any(Option::is_some) {
+            note("--summary counts in the kernel, and keeps up with any rate");
+        }
         if !args.quiet {
             self.about.notes.iter().for_each(note);
         }

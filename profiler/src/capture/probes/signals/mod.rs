@@ -19,6 +19,7 @@ use crate::{
 const MAX_DOOMED: u32 = 4096;
 
 pub struct SignalProbe {
+    event_names: Vec<&'static str>,
     /// Bit N - 1 for signal N.
     wanted: u64,
     cgroup: u64,
@@ -32,6 +33,7 @@ impl SignalProbe {
         let wanted = numbers.iter().map(|number| 1 << (number - 1));
         let cgroup = scope.cgroup.as_ref().map(std::fs::metadata).transpose()?;
         Ok(Self {
+            event_names: vec!["signal:signal_deliver", "undelivered-signals"],
             wanted: wanted.reduce(|a, b| a | b).unwrap_or(u64::MAX),
             cgroup: cgroup.map_or(0, |directory| directory.ino()),
             pairing: Some(Pairing::default()),
@@ -39,8 +41,9 @@ impl SignalProbe {
     }
 
     /// A sample for each process that a signal kills, with its time even in a capture without times.
-    pub fn fatal_only() -> Self {
+    pub fn fatal_only(event_name: &'static str) -> Self {
         Self {
+            event_names: vec![event_name],
             wanted: u64::MAX,
             cgroup: 0,
             pairing: None,
@@ -50,16 +53,12 @@ impl SignalProbe {
 
 impl Probe for SignalProbe {
     fn events(&self) -> Vec<Event> {
-        let names: &[&str] = match self.pairing {
-            Some(_) => &["signal:signal_deliver", "undelivered-signals"],
-            None => &["crash"],
-        };
         let event = |&name: &&str| Event {
             name: name.into(),
             unit: "count".into(),
             rate: Rate::Exact,
         };
-        names.iter().map(event).collect()
+        self.event_names.iter().map(event).collect()
     }
 
     fn labeller(&self) -> Option<Labeller> {
