@@ -22,7 +22,7 @@ use crate::{
 
 /// A file that has shown no new address for this long gives up its parsed tables.
 const IDLE: Duration = Duration::from_secs(60);
-const MOST_NOTES: usize = 40;
+const MOST_NOTES: usize = 10;
 
 /// Names each address once, and remembers the answer from one profile to the next.
 pub struct Namer {
