@@ -7,7 +7,10 @@ pub mod perf_script;
 pub mod pprof;
 mod recognise;
 pub mod speedscope;
+#[cfg(test)]
+pub mod tests;
 mod text;
+
 mod thread;
 
 pub use recognise::read;

@@ -14,15 +14,25 @@ const MAX_LINE: usize = 64 << 20;
 pub const READABLE: &str =
     "give a recording, a pprof file, folded stacks or the text of `perf script`";
 
+/// The byte that ends lines in a text that starts with `head`.
+pub fn line_end(head: &[u8]) -> u8 {
+    if head.contains(&b'\r') && !head.contains(&b'\n') {
+        b'\r'
+    } else {
+        b'\n'
+    }
+}
+
 /// Calls `each` with the number and text of every line, less the white space at its end.
 pub fn for_each_line(mut input: impl BufRead, mut each: impl FnMut(u64, &str)) -> Result<()> {
+    let end = line_end(input.fill_buf()?);
     let mut bytes = Vec::new();
     for number in 1.. {
         bytes.clear();
         if input
             .by_ref()
             .take(MAX_LINE as u64)
-            .read_until(b'\n', &mut bytes)?
+            .read_until(end, &mut bytes)?
             == 0
         {
             break;

@@ -2,7 +2,7 @@
 
 use std::{env, fmt, fs, io::Read, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ureq::{
     Agent, RequestBuilder,
@@ -14,6 +14,10 @@ use ureq::{
 use crate::error::{Hint, Usage, hinted};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Less than any server waits before it closes a quiet connection.
+const MAX_IDLE: Duration = Duration::from_secs(1);
+const MAX_ANSWER: u64 = 4 << 30;
 
 #[derive(Clone)]
 pub struct Server {
@@ -75,6 +79,7 @@ impl Server {
             )
             .http_status_as_error(false)
             .max_redirects(0)
+            .max_idle_age(MAX_IDLE)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_global(Some(timeout))
             .user_agent(concat!("profiler/", env!("CARGO_PKG_VERSION")));
@@ -96,25 +101,30 @@ impl Server {
     }
 
     /// The body of a successful answer.
-    pub fn send(
-        &self,
-        request: RequestBuilder<WithBody>,
-        body: &[u8],
-    ) -> Result<impl Read + use<>> {
+    pub fn send(&self, request: RequestBuilder<WithBody>, body: &[u8]) -> Result<Vec<u8>> {
         let response = request
             .send(body)
             .context("no answer")
             .hint("check the URL, and that the server is running")?;
         let status = response.status();
-        let body = response.into_body().into_reader();
+        let mut answer = Vec::new();
+        let limit = if status.is_success() { MAX_ANSWER } else { 400 };
+        let read = response
+            .into_body()
+            .into_reader()
+            .take(limit)
+            .read_to_end(&mut answer);
         if status.is_success() {
-            return Ok(body);
+            ensure!(
+                (read.context("the answer was cut short")? as u64) < limit,
+                "the answer is over {} GiB: ask for less",
+                limit >> 30
+            );
+            return Ok(answer);
         }
-        let mut text = Vec::new();
-        let _ = body.take(400).read_to_end(&mut text);
         let what = format!(
             "the server answered {status}: {}",
-            String::from_utf8_lossy(&text)
+            String::from_utf8_lossy(&answer)
                 .lines()
                 .next()
                 .unwrap_or_default()

@@ -10,7 +10,10 @@ mod http;
 mod keeper;
 mod pyroscope;
 mod relay;
-pub mod sqlite;
+#[cfg(test)]
+mod tests;
+
+mod sqlite;
 pub mod time;
 mod timeline;
 

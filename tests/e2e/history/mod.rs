@@ -1,7 +1,76 @@
-//! Tests of history.
+//! The daemon and its stores.
 
-use crate::support::{Test, tests};
+mod clickhouse;
+mod faults;
+mod fleet;
+mod local;
+mod push;
+mod vm;
+
+use crate::support::{
+    CommandExt, Folded, Running, Sandbox, Test, compile, harness::Skip, need, wait_until,
+};
 
 pub fn tests() -> Vec<Test> {
-    tests![]
+    [
+        local::tests(),
+        faults::tests(),
+        fleet::tests(),
+        push::tests(),
+        vm::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+const QUICKLY: &str = "daemon --interval 100ms -F 499";
+
+/// With `shares HOT_MS REST_MS`, and `job`, a script that runs it now and then without end.
+fn with_workload() -> Result<Sandbox, Skip> {
+    need::root()?;
+    let sandbox = Sandbox::new();
+    sandbox.install(compile("shares.c", "gcc -O2 -g")?, "shares");
+    sandbox.write(
+        "job",
+        "while :; do ./shares 15 5 > /dev/null; sleep 0.05; done",
+    );
+    Ok(sandbox)
+}
+
+fn start(sandbox: &Sandbox, options: &str) -> Running {
+    let mut daemon = sandbox
+        .profiler(&format!("{QUICKLY} {options} -- sh job"))
+        .start();
+    daemon.await_phrase("Recording");
+    daemon
+}
+
+#[track_caller]
+fn stacks(sandbox: &Sandbox, input: &str) -> Folded {
+    Folded::parse(
+        &sandbox
+            .profiler(&format!("export --samples {input}"))
+            .succeeds()
+            .stdout,
+    )
+}
+
+/// The samples in `hot`; 0 if `input` cannot be read yet.
+fn hot_samples(sandbox: &Sandbox, input: &str) -> u64 {
+    let output = sandbox
+        .profiler(&format!("export --samples --focus ^hot$ {input}"))
+        .output()
+        .unwrap();
+    Folded::parse(&String::from_utf8_lossy(&output.stdout)).total()
+}
+
+#[track_caller]
+fn await_growth(sandbox: &Sandbox, input: &str) {
+    let before = hot_samples(sandbox, input);
+    wait_until("more samples", || hot_samples(sandbox, input) > before);
+}
+
+fn now() -> String {
+    jiff::Timestamp::now().to_string()
 }

@@ -22,7 +22,13 @@ const KERNEL_START: u64 = 0xffff_0000_0000_0000;
 
 /// Whether `head` has a heading that no folded stack would be taken for.
 pub fn begins(head: &str) -> bool {
-    let lines = || head.lines().map(str::trim_ascii_end).chain([""]);
+    let end = char::from(text::line_end(head.as_bytes()));
+    let lines = || {
+        head.split(end)
+            .map(str::trim_ascii_end)
+            .filter(|line| !line.is_empty())
+            .chain([""])
+    };
     head.starts_with("# ========")
         || lines().zip(lines().skip(1)).any(|(line, next)| {
             Heading::parse(line).is_some_and(|heading| {

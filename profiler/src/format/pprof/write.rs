@@ -229,7 +229,15 @@ impl Appender {
             };
             member.message(field::FUNCTION, &function)?;
         }
-        for (id, object) in profile.objects.iter() {
+        // Readers take the first mapping for the program.
+        let mut objects: Vec<_> = profile.objects.iter().collect();
+        objects.sort_by_key(|(_, object)| {
+            (
+                object.kind,
+                !object.path.starts_with('/') || object.name().contains(".so"),
+            )
+        });
+        for (id, object) in objects {
             let Some(highest) = highest_offsets[id.index()] else {
                 continue;
             };

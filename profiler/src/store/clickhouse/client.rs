@@ -1,9 +1,6 @@
 //! ClickHouse's HTTP interface, and the tables that we expect behind it.
 
-use std::{
-    io::{BufReader, Write},
-    time::Duration,
-};
+use std::{io::Write, time::Duration};
 
 use anyhow::{Context, Result};
 use flate2::{Compression, write::GzEncoder};
@@ -65,7 +62,7 @@ impl Client {
         Ok(Self { server, database })
     }
 
-    fn post(&self, database: &str, sql: &str) -> Result<impl std::io::Read + use<>> {
+    fn post(&self, database: &str, sql: &str) -> Result<Vec<u8>> {
         log::trace!("{sql}");
         // Otherwise an error that comes late would follow a status of 200.
         let request = self
@@ -81,8 +78,8 @@ impl Client {
         struct Answer<Row> {
             data: Vec<Row>,
         }
-        let body = BufReader::new(self.post(database, &format!("{sql} FORMAT JSONCompact"))?);
-        let answer: Answer<Row> = serde_json::from_reader(body)
+        let body = self.post(database, &format!("{sql} FORMAT JSONCompact"))?;
+        let answer: Answer<Row> = serde_json::from_slice(&body)
             .context("the answer is not what ClickHouse would give")?;
         Ok(answer.data)
     }

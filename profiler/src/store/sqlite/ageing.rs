@@ -1,6 +1,9 @@
 //! Keeping a store small: old windows are merged into coarser ones, and the oldest are removed.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, hash_map::Entry},
+    fs,
+};
 
 use anyhow::Result;
 use prost::Message;
@@ -19,6 +22,7 @@ const TIERS: [(u64, u64); 3] = [(HOUR, MINUTE), (DAY, 10 * MINUTE), (3 * DAY, HO
 
 /// Windows merged or removed in one transaction, which bounds memory after a long pause.
 const BATCH: u32 = 1000;
+const LOG_INDEX_BYTES: u64 = 32 << 10;
 
 impl Limits {
     /// The part of `max_bytes` that is set aside for the write-ahead log.
@@ -67,12 +71,18 @@ impl Ageing {
             let before_ns = now_ns.saturating_sub(age_ns) / length_ns * length_ns;
             while merge_oldest(db, tier, length_ns, before_ns)? {}
         }
+        // One large transaction, or a long query, can leave the log past its share.
+        let log = fs::metadata(format!("{}-wal", db.path().unwrap_or_default()));
+        if log.is_ok_and(|log| log.len() > self.limits.log_bytes()) {
+            empty_log(db)?;
+        }
+
         Ok(())
     }
 
     /// Past the limit, removes the oldest windows until a tenth is free. The latest always stays.
     fn shrink(&self, db: &mut Connection) -> Result<()> {
-        let limit = self.limits.max_bytes - self.limits.log_bytes();
+        let limit = self.limits.max_bytes - self.limits.log_bytes() - LOG_INDEX_BYTES;
         if bytes(db)? <= limit {
             return Ok(());
         }
@@ -174,14 +184,16 @@ fn forget_threads<'a>(
     let mut labels = Parts::new(db, "labels")?;
     let mut replacements = FxHashMap::default();
     for row in rows {
-        if !replacements.contains_key(&row.labels) {
-            let without = body::Labels {
-                tid: None,
-                ..labels.get(row.labels)?
-            };
-            replacements.insert(row.labels, intern(db, "labels", &without.encode_to_vec())?);
-        }
-        row.labels = replacements[&row.labels];
+        row.labels = match replacements.entry(row.labels) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(place) => {
+                let without = body::Labels {
+                    tid: None,
+                    ..labels.get(row.labels)?
+                };
+                *place.insert(intern(db, "labels", &without.encode_to_vec())?)
+            }
+        };
     }
     Ok(())
 }

@@ -1,0 +1,5 @@
+//! Properties of the formats: what is written reads back, and nothing makes a reader panic.
+
+pub mod arbitrary;
+mod damage;
+mod round_trip;

@@ -1,0 +1,217 @@
+//! The SQLite store.
+
+use std::{fs, path::Path, time::Duration};
+
+use proptest::prelude::*;
+use tempfile::TempDir;
+
+use super::{DAY, EPOCH, HOUR, SECOND, between, host::Host, total};
+use crate::{
+    format::tests::arbitrary::{config, content, profile, wild_text},
+    store::{Limits, Query, Store, sqlite::Writer},
+};
+
+const ROOMY: Limits = Limits {
+    retain: Duration::from_nanos(7 * DAY),
+    max_bytes: 1 << 30,
+};
+
+fn host(release: u32) -> Host {
+    Host {
+        name: "a".into(),
+        busy_cpus: 1,
+        stacks: 12,
+        release,
+    }
+}
+
+fn open(limits: Limits) -> (TempDir, Writer, Store) {
+    let directory = TempDir::new().unwrap();
+    let writer = Writer::open(directory.path(), limits).unwrap();
+    let store = Store::open(directory.path()).unwrap();
+    (directory, writer, store)
+}
+
+fn ask(directory: &Path, sql: &str) -> i64 {
+    let db = rusqlite::Connection::open(directory.join("history.sqlite")).unwrap();
+    db.query_row(sql, [], |row| row.get(0)).unwrap()
+}
+
+proptest! {
+    #![proptest_config(config(16))]
+
+    #[test]
+    fn an_interval_reads_back_whole(slice in profile(wild_text)) {
+        let (_directory, mut writer, store) = open(ROOMY);
+        writer.append(&slice).unwrap();
+        let read = store.profile(&Query::default()).unwrap();
+        prop_assert_eq!(content(&read), content(&slice));
+        prop_assert_eq!(read.about, slice.about);
+    }
+}
+
+#[test]
+fn old_windows_grow_coarser_and_lose_no_sample() {
+    let (directory, mut writer, store) = open(ROOMY);
+    for n in 0..120 {
+        let mut slice = host(1).slice(EPOCH + n * 10 * SECOND, 10 * SECOND);
+        slice.about.count_loss("ring_full", 1);
+        writer.append(&slice).unwrap();
+    }
+    let stacks = ask(directory.path(), "SELECT count(*) FROM stacks");
+    assert_eq!(stacks, 11);
+    for (age_ns, windows, threads) in [
+        (HOUR, 120, true),
+        (2 * HOUR, 20, true),
+        (2 * DAY, 2, false),
+        (4 * DAY, 1, false),
+    ] {
+        writer.tidy(EPOCH + age_ns).unwrap();
+        assert_eq!(
+            ask(directory.path(), "SELECT count(*) FROM windows"),
+            windows
+        );
+        let whole = store.profile(&Query::default()).unwrap();
+        assert_eq!(
+            (total(&whole), whole.about.losses["ring_full"]),
+            (120 * 190, 120)
+        );
+        assert_eq!(whole.labels[whole.samples[0].labels].tid.is_some(), threads);
+    }
+}
+
+#[test]
+fn ranges_that_meet_share_nothing_and_a_narrow_one_gets_its_window() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    (0..6).for_each(|n| {
+        writer
+            .append(&host(1).slice(EPOCH + n * 10 * SECOND, 10 * SECOND))
+            .unwrap()
+    });
+    let samples = |since, until| {
+        total(
+            &store
+                .profile(&between(EPOCH + since * SECOND, EPOCH + until * SECOND))
+                .unwrap(),
+        )
+    };
+    assert_eq!(
+        [
+            samples(0, 23),
+            samples(23, 60),
+            samples(31, 32),
+            samples(60, 70)
+        ],
+        [380, 760, 190, 0]
+    );
+}
+
+#[test]
+fn what_is_past_retention_goes_with_its_stacks_and_names() {
+    let (directory, mut writer, store) = open(ROOMY);
+    writer.append(&host(1).slice(EPOCH, 10 * SECOND)).unwrap();
+    let kept = host(2).slice(EPOCH + 8 * DAY, 10 * SECOND);
+    writer.append(&kept).unwrap();
+    writer.tidy(EPOCH + 8 * DAY).unwrap();
+    assert_eq!(
+        content(&store.profile(&Query::default()).unwrap()),
+        content(&kept)
+    );
+    let count =
+        |table: &str| ask(directory.path(), &format!("SELECT count(*) FROM {table}")) as usize;
+    assert_eq!(
+        [count("stacks"), count("frames"), count("labels")],
+        [kept.stacks.len(), kept.frames.len(), kept.labels.len()]
+    );
+    assert_eq!(
+        count("texts WHERE CAST(body AS TEXT) LIKE '%release_1%'"),
+        0
+    );
+}
+
+#[test]
+fn the_files_stay_within_the_size_limit_and_the_newest_history_stays() {
+    let limits = Limits {
+        max_bytes: 512 << 10,
+        ..ROOMY
+    };
+    let (directory, mut writer, store) = open(limits);
+    for n in 0..80 {
+        writer
+            .append(
+                &Host {
+                    stacks: 400,
+                    ..host(n)
+                }
+                .slice(EPOCH + u64::from(n) * 10 * SECOND, 10 * SECOND),
+            )
+            .unwrap();
+        writer.tidy(EPOCH).unwrap();
+        let bytes: u64 = fs::read_dir(&directory)
+            .unwrap()
+            .map(|file| file.unwrap().metadata().unwrap().len())
+            .sum();
+        assert!(
+            bytes <= limits.max_bytes,
+            "{bytes} bytes after {n} intervals"
+        );
+    }
+    let span = store.span(&Query::default()).unwrap().unwrap();
+    assert!(
+        (EPOCH + 1..EPOCH + 750 * SECOND).contains(&span.start) && span.end == EPOCH + 800 * SECOND,
+        "{span:?}"
+    );
+    assert_eq!(
+        total(&store.profile(&Query::default()).unwrap()),
+        (span.end - span.start) / SECOND * 19
+    );
+}
+
+#[test]
+fn a_clock_that_steps_back_overwrites_nothing() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    (0..2).for_each(|_| writer.append(&host(1).slice(EPOCH, 10 * SECOND)).unwrap());
+    writer.tidy(EPOCH + 2 * HOUR).unwrap();
+    assert_eq!(total(&store.profile(&Query::default()).unwrap()), 380);
+}
+
+#[test]
+fn the_timeline_shows_cpus_in_use_and_gaps() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    for n in [0, 1, 3] {
+        writer
+            .append(
+                &Host {
+                    busy_cpus: n + 1,
+                    stacks: 40,
+                    ..host(1)
+                }
+                .slice(EPOCH + n * 10 * SECOND, 10 * SECOND),
+            )
+            .unwrap();
+    }
+    let timeline = store.timeline(&Query::default(), 4).unwrap();
+    let percent = |share: f64| (share * 100.0).round() as u32;
+    let busy = (0..4).map(|bucket| {
+        percent(
+            timeline
+                .series
+                .iter()
+                .map(|series| series.cpus[bucket])
+                .sum(),
+        )
+    });
+    assert_eq!(busy.collect::<Vec<_>>(), [100, 200, 0, 400]);
+    assert_eq!(
+        timeline
+            .covered
+            .into_iter()
+            .map(percent)
+            .collect::<Vec<_>>(),
+        [100, 100, 0, 100]
+    );
+    assert_eq!(
+        [&timeline.series[0].name, &timeline.series[12].name],
+        ["service-1", "[other]"]
+    );
+}

@@ -1,0 +1,78 @@
+//! Kills and full disks.
+
+use std::{env, thread, time::Duration};
+
+use super::{QUICKLY, await_growth, hot_samples, with_workload};
+use crate::support::{CommandExt, Outcome, PROFILER, Test, need, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        kills_at_random_moments_never_damage_the_store,
+        a_full_disk_costs_only_what_could_not_be_written
+    ]
+}
+
+/// Five kills, or as many as PROFILER_TEST_KILLS says.
+fn kills_at_random_moments_never_damage_the_store() -> Outcome {
+    let sandbox = with_workload()?;
+    let mut random = fastrand::Rng::with_seed(7);
+    for _ in 0..env::var("PROFILER_TEST_KILLS").map_or(5, |kills| kills.parse().unwrap()) {
+        // At this interval the writer is nearly always in a transaction.
+        let mut daemon = sandbox
+            .profiler("daemon --interval 5ms -F 999 --store store -- sh job")
+            .start();
+        daemon.await_phrase("Recording");
+        await_growth(&sandbox, "store");
+        let seen = hot_samples(&sandbox, "store");
+        thread::sleep(Duration::from_micros(random.u64(..50_000)));
+        drop(daemon);
+        assert!(hot_samples(&sandbox, "store") >= seen);
+        let db = rusqlite::Connection::open_with_flags(
+            sandbox.path("store/history.sqlite"),
+            rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+        );
+        assert_eq!(
+            db.unwrap()
+                .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
+                .unwrap(),
+            "ok"
+        );
+    }
+    Ok(())
+}
+
+fn a_full_disk_costs_only_what_could_not_be_written() -> Outcome {
+    let sandbox = with_workload()?;
+    need::tools(&["unshare"])?;
+    let script = format!(
+        "mkdir disk; mount -t tmpfs -o size=8m none disk; exec '{PROFILER}' {QUICKLY} --store disk/store -- sh job"
+    );
+    let mut daemon = sandbox
+        .command("unshare")
+        .args(["-m", "sh", "-ec", &script])
+        .start();
+    daemon.await_phrase("Recording");
+    let disk = format!("/proc/{}/cwd/disk", daemon.pid());
+    sandbox.shell(&format!("! cat /dev/zero > {disk}/ballast"));
+    daemon.await_phrase("disk is full; sampling goes on");
+    thread::sleep(Duration::from_millis(500));
+    sandbox.shell(&format!("rm {disk}/ballast"));
+    daemon.await_phrase("can write to the store again");
+    let mut report = sandbox.command("nsenter");
+    report.args([
+        "-m",
+        "-w",
+        "-t",
+        &daemon.pid().to_string(),
+        PROFILER,
+        "report",
+        "--json",
+        "disk/store",
+    ]);
+    crate::support::wait_until("the loss to be stored", || {
+        let output = report.output().unwrap();
+        serde_json::from_slice::<serde_json::Value>(&output.stdout)
+            .is_ok_and(|json| json["losses"]["store_failed"].as_u64() > Some(0))
+    });
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! One machine's store.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use super::{QUICKLY, await_growth, now, stacks, start, with_workload};
+use crate::{
+    formats::fixture,
+    support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests},
+};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        history_outlives_the_program_and_ranges_compare,
+        one_writer_many_readers_and_a_clean_stop,
+        a_store_of_version_1_opens,
+        a_newer_store_is_refused_untouched,
+        the_units_capabilities_are_enough,
+        bad_options_are_explained,
+    ]
+}
+
+fn history_outlives_the_program_and_ranges_compare() -> Outcome {
+    let sandbox = with_workload()?;
+    sandbox
+        .profiler(&format!(
+            "{QUICKLY} --store store --label release=1 -- ./shares 50 150"
+        ))
+        .succeeds();
+    let between = now();
+    sandbox
+        .profiler(&format!(
+            "{QUICKLY} --store store --label release=2';-- -- ./shares 150 50"
+        ))
+        .succeeds();
+    fs::remove_file(sandbox.path("shares")).unwrap();
+
+    let (before, after) = (
+        stacks(&sandbox, &format!("store --until {between}")),
+        stacks(&sandbox, &format!("store --since {between}")),
+    );
+    before.assert_through("main;rest", 60.0);
+    after.assert_through("main;hot", 60.0);
+    assert_eq!(
+        stacks(&sandbox, "store --since 1h").total(),
+        before.total() + after.total()
+    );
+    assert_eq!(stacks(&sandbox, "store --label release=2';--").0, after.0);
+    let diff = sandbox
+        .profiler(&format!("diff --json store@..{between} store@{between}.."))
+        .succeeds()
+        .json();
+    let hot = diff["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["symbol"] == "hot")
+        .unwrap();
+    assert!(
+        hot["significant"] == true && hot["after"].as_f64() > hot["before"].as_f64(),
+        "{hot}"
+    );
+    sandbox
+        .profiler("report store --until 2020-01-01")
+        .exits_with(1)
+        .says(&["no samples for that time", "it covers"]);
+    Ok(())
+}
+
+fn one_writer_many_readers_and_a_clean_stop() -> Outcome {
+    let sandbox = with_workload()?;
+    let daemon = start(&sandbox, "--store store");
+    await_growth(&sandbox, "store");
+    sandbox
+        .profiler("daemon --store store -- true")
+        .exits_with(1)
+        .says(&["another daemon"]);
+    await_growth(&sandbox, "store");
+    daemon.signal(Signal::SIGTERM);
+    let ended = daemon.finish();
+    assert!(
+        ended.status == Some(0) && !ended.stderr.contains("warning"),
+        "{ended:#?}"
+    );
+    assert_eq!(
+        fs::metadata(sandbox.path("store/history.sqlite-wal"))
+            .unwrap()
+            .len(),
+        0
+    );
+    Ok(())
+}
+
+fn with_store() -> Sandbox {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("store")).unwrap();
+    sandbox.install(fixture("store-1/history.sqlite"), "store/history.sqlite");
+    sandbox
+}
+
+fn a_store_of_version_1_opens() -> Outcome {
+    let stacks = stacks(
+        &with_store(),
+        "store --host example --label release=1 --comm shares",
+    );
+    assert_eq!(
+        [
+            stacks.through("main;hot").total(),
+            stacks.through("main;rest").total()
+        ],
+        [47, 13]
+    );
+    Ok(())
+}
+
+fn a_newer_store_is_refused_untouched() -> Outcome {
+    let sandbox = with_store();
+    let mut bytes = fs::read(sandbox.path("store/history.sqlite")).unwrap();
+    // The last byte of `user_version`.
+    bytes[63] = 99;
+    sandbox.write("store/history.sqlite", &bytes);
+    sandbox
+        .profiler("report store")
+        .exits_with(1)
+        .says(&["version 99", "newer profiler"]);
+    if need::root().is_ok() {
+        sandbox
+            .profiler("daemon --store store -- true")
+            .exits_with(1)
+            .says(&["version 99"]);
+    }
+    assert!(fs::read(sandbox.path("store/history.sqlite")).unwrap() == bytes);
+    assert_eq!(sandbox.shell("ls -A store").stdout, "history.sqlite\n");
+    Ok(())
+}
+
+fn the_units_capabilities_are_enough() -> Outcome {
+    let sandbox = with_workload()?;
+    need::tools(&["setpriv"])?;
+    let unit = include_str!("../../../packaging/profiler.service");
+    let granted = unit
+        .lines()
+        .find_map(|line| line.strip_prefix("AmbientCapabilities="))
+        .unwrap();
+    let list = granted
+        .to_lowercase()
+        .replace("cap_", "+")
+        .replace(' ', ",");
+    sandbox.install(PROFILER, "profiler");
+    sandbox.shell("chmod 700 shares; mkdir state; chown 4242 state");
+    let mut workload = sandbox.command("./shares").args(["60000", "0"]).start();
+    workload.await_phrase("ready");
+    sandbox.shell(&format!(
+        "setpriv --reuid 4242 --regid 4242 --clear-groups --inh-caps -all,{list} --ambient-caps {list} --bounding-set -all,{list} \
+         --no-new-privs ./profiler {QUICKLY} --store state/history -p {} --duration 500ms",
+        workload.pid()
+    ));
+    stacks(&sandbox, "state/history").assert_through("main;hot", 95.0);
+    Ok(())
+}
+
+fn bad_options_are_explained() -> Outcome {
+    let sandbox = with_store();
+    for (line, phrase) in [
+        ("daemon", "--store"),
+        ("daemon --store s --max-size 1K", "at least 256K"),
+        ("daemon --store s --label host=a", "--host"),
+        ("report store --since 10", "10m"),
+        ("report store --since 1h --until 2h", "before it starts"),
+        ("report ftp://127.0.0.1/a", "not an HTTP URL"),
+    ] {
+        sandbox.profiler(line).exits_with(2).says(&[phrase]);
+    }
+    let refused = sandbox
+        .profiler("report http://me:secret@127.0.0.1:1/")
+        .exits_with(2);
+    assert!(
+        !refused
+            .says(&["CLICKHOUSE_PASSWORD"])
+            .stderr
+            .contains("secret")
+    );
+    Ok(())
+}
