@@ -1,4 +1,4 @@
-//! `profiler record -e`.
+//! `profiler record -e` on faults and breakpoints. Tracepoints are tested in `trace::recording`.
 
 use super::{breakpoint, with_counted};
 use crate::support::{CommandExt, Folded, Outcome, Sandbox, Test, need, tests};
@@ -6,9 +6,7 @@ use crate::support::{CommandExt, Folded, Outcome, Sandbox, Test, need, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         each_page_touched_is_a_fault_in_the_function_that_touched_it,
-        a_period_weights_each_sample,
         breakpoints_and_uprobes_have_whole_stacks,
-        a_glob_records_its_tracepoints_apart,
     ]
 }
 
@@ -26,20 +24,6 @@ fn each_page_touched_is_a_fault_in_the_function_that_touched_it() -> Outcome {
     Ok(())
 }
 
-fn a_period_weights_each_sample() -> Outcome {
-    need::root()?;
-    let sandbox = with_counted()?;
-    let event = "syscalls:sys_enter_getppid";
-    let samples = sandbox.record(&format!("-e {event} -c 100 -- ./counted calls 20000"));
-    let calls = stacks_of(&sandbox, event)
-        .through("main;make_calls")
-        .total();
-    assert_eq!(calls, samples.total() * 100);
-    // Each CPU that the program ran on keeps a remainder.
-    assert!(calls.abs_diff(20_000) <= 1_000, "{calls}");
-    Ok(())
-}
-
 fn breakpoints_and_uprobes_have_whole_stacks() -> Outcome {
     need::root()?;
     need::tools(&["nm"])?;
@@ -53,22 +37,6 @@ fn breakpoints_and_uprobes_have_whole_stacks() -> Outcome {
         let stacks = stacks_of(&sandbox, &event);
         let expected = stacks.through("main;write_watched;write_once").whole();
         assert_eq!(expected.total(), 500, "{event}:\n{stacks}");
-    }
-    Ok(())
-}
-
-fn a_glob_records_its_tracepoints_apart() -> Outcome {
-    need::root()?;
-    let sandbox = with_counted()?;
-    let words = "record -e syscalls:sys_*_getppid,faults:u -c 1 -- ./counted threads 100";
-    sandbox.profiler(words).succeeds();
-    for event in ["syscalls:sys_enter_getppid", "syscalls:sys_exit_getppid"] {
-        let stacks = stacks_of(&sandbox, event);
-        assert_eq!(
-            (stacks.total(), stacks.through("make_calls").total()),
-            (300, 300),
-            "{stacks}"
-        );
     }
     Ok(())
 }

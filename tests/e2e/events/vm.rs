@@ -7,22 +7,17 @@ use crate::support::{CommandExt, Outcome, PROFILER, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        a_kernel_function_is_counted_and_sampled,
+        a_kernel_function_is_counted,
         an_ordinary_user_counts_user_code_or_is_told_why_not,
     ]
 }
 
-fn a_kernel_function_is_counted_and_sampled() -> Outcome {
+fn a_kernel_function_is_counted() -> Outcome {
     let sandbox = with_counted()?;
     need::vm()?;
     let event = "kprobe:__x64_sys_madvise";
     let job = "-- ./counted pages 1 pages 1 pages 1";
     assert_eq!(stat(&sandbox, &format!("-e {event} {job}"))[event], 3);
-    let stacks = sandbox.record(&format!("-e {event} -c 1 {job}"));
-    let expected = stacks
-        .through("main;touch_pages")
-        .through("__x64_sys_madvise_[k]");
-    assert_eq!(expected.whole().total(), 3, "{stacks}");
     Ok(())
 }
 

@@ -26,6 +26,7 @@ pub const ONLY_IN_VM: &str = "::vm::";
 /// With those, enough to take every BPF program past the verifier and see it work.
 const QUICK: &[&str] = &[
     ONLY_IN_VM,
+    "system_calls_are_named_under_their_caller",
     "a_deadlock_shows_both_lock_sites",
     "threads_that_end_give_their_room_back",
     "a_summary_counts_by_program",
