@@ -21,6 +21,11 @@ pub fn run() -> Result<()> {
     web.current_dir(root().join("web"));
     let mut shellcheck = words("shellcheck .ci/run");
     shellcheck.args(words("git ls-files *.sh").read()?.lines());
+    let python = words("git ls-files *.py").read()?;
+    let mut flake8 = words("flake8 --max-line-length 100");
+    flake8.args(python.lines());
+    let mut mypy = words("mypy --strict --ignore-missing-imports --no-warn-unused-ignores");
+    mypy.arg("--cache-dir=target/mypy").args(python.lines());
 
     let mut failed = Vec::new();
     for (name, mut check) in [
@@ -30,6 +35,8 @@ pub fn run() -> Result<()> {
             words("cargo fmt --check --manifest-path profiler-ebpf/Cargo.toml"),
         ),
         ("shellcheck", shellcheck),
+        ("flake8", flake8),
+        ("mypy", mypy),
         ("the web page's checks", web),
         ("clippy", clippy),
         ("clippy on the kernel side", bpf_clippy),

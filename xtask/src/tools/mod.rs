@@ -43,6 +43,8 @@ pub const WEB: &[Tool] = &[Debian("node", "nodejs"), Debian("npm", "npm"), Npm("
 
 pub const LINT: &[Tool] = &[
     Rustup("clippy", "clippy"),
+    Debian("flake8", "flake8"),
+    Debian("mypy", "mypy"),
     Debian("shellcheck", "shellcheck"),
 ];
 
