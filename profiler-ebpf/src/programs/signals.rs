@@ -55,6 +55,8 @@ const SEND_SIG_NOINFO: u64 = 0;
 const SEND_SIG_PRIV: u64 = 1;
 
 const SIGNAL_GROUP_EXIT: u32 = 0x4;
+/// Set from when SIGCONT ends a stop until the process runs.
+const SIGNAL_CLD_MASK: u32 = 0x30;
 const SIGNAL_UNKILLABLE: u32 = 0x40;
 const PF_EXITING: u32 = 0x4;
 
@@ -175,8 +177,9 @@ fn fate_when_sent(receiver: Task, number: u32, result: u32) -> Fate {
     // `sigwait` unblocks what it waits for, and keeps the true mask aside.
     let blocked =
         get::<u64>(receiver.0, Offset::TaskBlocked) | get::<u64>(receiver.0, Offset::TaskAwaited);
+    let flags: u32 = get(get(receiver.0, Offset::TaskSignal), Offset::SignalFlags);
     match result {
-        1 if number == SIGCONT => Fate::Continued,
+        1 if number == SIGCONT && flags & SIGNAL_CLD_MASK != 0 => Fate::Continued,
         1 => Fate::Ignored,
         2 => Fate::Merged,
         3 => Fate::Dropped,

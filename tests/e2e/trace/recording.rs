@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::Signal;
 
 use super::with;
-use crate::support::{CommandExt, Outcome, Test, harness::Skip, need, tests};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, harness::Skip, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         a_glob_gives_each_tracepoint_its_own_count,
         a_uprobe_follows_threads_and_descendants,
         a_uprobe_stays_out_of_other_processes,
+        the_uprobe_of_a_killed_profiler_is_cleared_by_the_next,
         a_kernel_function_is_probed_or_refused_with_the_reason,
     ]
 }
@@ -84,15 +85,10 @@ fn a_uprobe_stays_out_of_other_processes() -> Outcome {
         running.signal(Signal::SIGUSR1);
         running.finish().stdout
     });
-    let name = format!("profiler/p{}_", record.pid());
+    let pid = record.pid();
     record.finish();
 
-    let look = "mount -t tracefs none /sys/kernel/tracing; cat /sys/kernel/tracing/uprobe_events";
-    let defined = sandbox
-        .command("unshare")
-        .args(["-m", "sh", "-c", look])
-        .succeeds();
-    assert!(!defined.stdout.contains(&name), "{defined:#?}");
+    assert!(!has_defined_a_uprobe(&sandbox, pid));
     assert_eq!(target, "ready\nprobed\n");
     let release = nix::sys::utsname::uname().unwrap();
     let release = release.release().to_string_lossy();
@@ -121,4 +117,27 @@ fn a_kernel_function_is_probed_or_refused_with_the_reason() -> Outcome {
         ]);
     }
     Ok(())
+}
+
+fn the_uprobe_of_a_killed_profiler_is_cleared_by_the_next() -> Outcome {
+    let sandbox = with("family")?;
+    let mut record = sandbox
+        .profiler("record -e uprobe:./family:probed -- ./family")
+        .start();
+    record.await_phrase("ready");
+    let pid = record.pid();
+    assert!(has_defined_a_uprobe(&sandbox, pid));
+    drop(record);
+    sandbox.record("-e uprobe:./family:probed -- ./family 1");
+    assert!(!has_defined_a_uprobe(&sandbox, pid));
+    Ok(())
+}
+
+fn has_defined_a_uprobe(sandbox: &Sandbox, pid: u32) -> bool {
+    let look = "mount -t tracefs none /sys/kernel/tracing; cat /sys/kernel/tracing/uprobe_events";
+    let defined = sandbox
+        .command("unshare")
+        .args(["-m", "sh", "-c", look])
+        .succeeds();
+    defined.stdout.contains(&format!("profiler/p{pid}_"))
 }

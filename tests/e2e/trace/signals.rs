@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         a_plain_exit_is_no_signal,
         every_way_of_sending_shows_once,
         signals_that_are_not_delivered_say_why,
+        only_a_stopped_process_is_continued,
     ]
 }
 
@@ -137,5 +138,25 @@ fn signals_that_are_not_delivered_say_why() -> Outcome {
         .profiler("trace signals -s -- ./signalled avoid")
         .succeeds();
     assert_prints(&summary, &["1  signalled  SIGUSR2 blocked"]);
+    Ok(())
+}
+
+fn only_a_stopped_process_is_continued() -> Outcome {
+    let script = "kill -CONT $$
+        (until grep -q '^State:.T' /proc/$$/status; do :; done; kill -CONT $$) &
+        kill -STOP $$; wait";
+    let sandbox = with("signalled")?;
+    let mut trace = sandbox.profiler("trace signals --signal STOP,CONT --json -- sh -c");
+    assert_eq!(
+        pick(
+            &json_lines(&trace.arg(script).succeeds()),
+            &["name", "disposition"]
+        ),
+        json!([
+            ["SIGCONT", "ignored"],
+            ["SIGSTOP", "stopped"],
+            ["SIGCONT", "continued"]
+        ])
+    );
     Ok(())
 }

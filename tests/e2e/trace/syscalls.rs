@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         filters_leave_only_what_was_asked_for,
         a_32_bit_call_does_not_take_a_native_name,
         stacks_are_shown_and_recorded,
+        a_long_trace_is_recorded_whole,
         under_a_flood_each_call_is_a_line_or_a_counted_loss,
         an_interrupt_ends_a_flood_with_whole_lines,
     ]
@@ -204,6 +205,23 @@ fn an_interrupt_ends_a_flood_with_whole_lines() -> Outcome {
         ran.stderr
             .replace(',', "")
             .contains(&format!("Traced {lines} events"))
+    );
+    Ok(())
+}
+
+/// It is left in the pieces in which it was written.
+fn a_long_trace_is_recorded_whole() -> Outcome {
+    let sandbox = with("caller")?;
+    let words = "trace syscalls -q -e getpgid -o profile.pb.gz ./caller many 120000";
+    sandbox.profiler(words).succeeds();
+    let report = sandbox.profiler("report --json").succeeds().json();
+    let losses = report["losses"].as_object().unwrap().iter();
+    let lost = losses
+        .filter(|(cause, _)| !cause.starts_with("cut_"))
+        .flat_map(|(_, n)| n.as_u64());
+    assert_eq!(
+        report["samples"].as_u64().unwrap() + lost.sum::<u64>(),
+        120_000
     );
     Ok(())
 }

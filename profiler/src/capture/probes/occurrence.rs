@@ -22,7 +22,10 @@ use crate::{
         tracepoint::{Field, Value},
     },
     profile::{self, LabelValue, Rate, label},
+    terminal,
 };
+
+const MANY_EVENTS: u32 = 30;
 
 pub struct OccurrenceProbe {
     event: Event,
@@ -185,6 +188,12 @@ impl Probe for OccurrenceProbe {
 
     fn attach(&mut self, kernel: &mut Kernel, scope: &Scope, event: u32) -> Result<()> {
         Array::try_from(upload::map(kernel, "WATCHES")?)?.set(event, self.watch(), 0)?;
+        if event == MANY_EVENTS {
+            terminal::note(
+                "the kernel releases tracepoints one by one, some 15 a second, so the profiler \
+                 exits that much later than it finishes its output",
+            );
+        }
         let cookie = Cookie::new(event, 0);
         self.attachment = Some(match (&self.place, &self.event.source) {
             (Some((path, offset)), _) => Attachment::Uprobe(Uprobes::attach(

@@ -1,5 +1,6 @@
 //! `profiler trace`.
 
+mod saver;
 mod stream;
 
 use std::{io, path::PathBuf, process::ExitCode, time::Duration};

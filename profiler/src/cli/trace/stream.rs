@@ -3,7 +3,6 @@
 use std::{
     fmt::Display,
     io::{self, Write},
-    mem,
     process::ExitCode,
     sync::{Arc, OnceLock},
     thread,
@@ -15,13 +14,13 @@ use console::style;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::Args;
+use super::{Args, saver::Saver};
 use crate::{
     capture::{
         self, Arrival, Batch, Ending, Feed, Interrupts, Options, Probe, Progress, RawSample,
         Target, probes::LiveOutput,
     },
-    cli::{save::Recording, target::describe},
+    cli::target::describe,
     profile::{About, Profile, StackId},
     recorder::{Recipe, Slicer},
     symbols::Sources,
@@ -33,8 +32,6 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(50);
-/// What a kill can cost the recording.
-const CHECKPOINT: Duration = Duration::from_secs(4);
 /// How long after Ctrl-C the backlog is still printed. The rest is counted as lost.
 const GRACE: Duration = Duration::from_millis(300);
 /// Samples that are named and written at a time, between looks at the clock.
@@ -143,7 +140,7 @@ impl<'a> Stream<'a> {
         let keeps_earlier = events == 0 && args.output.as_ref().is_some_and(|path| path.is_file());
         let saver = saver.filter(|_| !keeps_earlier);
         Ok(Outcome {
-            recorded_bytes: saver.map(|saver| saver.finish(&about)).transpose()?,
+            recorded_bytes: saver.map(Saver::finish).transpose()?,
             about,
             events,
             ending,
@@ -164,12 +161,11 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
     fn consume(&mut self, mut feed: Feed, recipe: Option<Recipe>) -> Result<()> {
         let interrupted = watch_for_interrupt()?;
         let mut slicer = recipe.map(Slicer::new);
-        while let Some(batch) = next_batch(&mut feed, slicer.as_mut()) {
-            self.about.absorb(&batch.about);
+        while let Some(mut batch) = next_batch(&mut feed, slicer.as_mut()) {
             for samples in batch.samples.chunks(CHUNK) {
                 let count = samples.iter().map(|sample| sample.count).sum();
                 if !self.args.summary && interrupted.get().is_some_and(|at| at.elapsed() > GRACE) {
-                    self.about.count_loss("output_too_slow", count);
+                    batch.about.count_loss("output_too_slow", count);
                     continue;
                 }
                 let slice = slicer.as_mut().map(|slicer| {
@@ -180,18 +176,27 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
                 });
                 self.print(samples, slice.as_ref())?;
                 self.events += count;
-                if let Some(slice) = slice {
-                    self.about.absorb(&slice.about);
-                    self.saver
-                        .iter_mut()
-                        .for_each(|saver| saver.unsaved.absorb(&slice));
-                }
+                slice.iter().try_for_each(|slice| self.keep(slice))?;
             }
-            self.saver
-                .iter_mut()
-                .try_for_each(|saver| saver.checkpoint(&batch.about))?;
+            // Its time span and its losses.
+            let rest = Batch {
+                about: batch.about,
+                samples: Vec::new(),
+            };
+            self.keep(&match &mut slicer {
+                Some(slicer) => slicer.slice(rest),
+                None => Profile {
+                    about: rest.about,
+                    ..Profile::default()
+                },
+            })?;
         }
         Ok(())
+    }
+
+    fn keep(&mut self, slice: &Profile) -> Result<()> {
+        self.about.absorb(&slice.about);
+        self.saver.iter_mut().try_for_each(|saver| saver.add(slice))
     }
 
     fn print(&mut self, samples: &[RawSample], slice: Option<&Profile>) -> io::Result<()> {
@@ -243,41 +248,6 @@ fn watch_for_interrupt() -> Result<Arc<OnceLock<Instant>>> {
         shared.get_or_init(Instant::now);
     });
     Ok(interrupted)
-}
-
-struct Saver {
-    recording: Recording,
-    saved: Profile,
-    unsaved: Profile,
-    saved_at: Instant,
-}
-
-impl Saver {
-    fn create(path: &std::path::Path) -> Result<Self> {
-        Ok(Self {
-            recording: Recording::create(path)?,
-            saved: Profile::default(),
-            unsaved: Profile::default(),
-            saved_at: Instant::now(),
-        })
-    }
-
-    /// `news` is about the batch whose samples were just added.
-    fn checkpoint(&mut self, news: &About) -> Result<()> {
-        self.unsaved.about.absorb(news);
-        if self.saved_at.elapsed() >= CHECKPOINT && !self.unsaved.samples.is_empty() {
-            self.recording.append(&self.unsaved)?;
-            self.saved.absorb(&mem::take(&mut self.unsaved));
-            self.saved_at = Instant::now();
-        }
-        Ok(())
-    }
-
-    fn finish(mut self, about: &About) -> Result<u64> {
-        self.saved.absorb(&self.unsaved);
-        self.saved.about = about.clone();
-        self.recording.finish(&self.saved)
-    }
 }
 
 impl Outcome {
