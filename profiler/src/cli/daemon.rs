@@ -16,11 +16,11 @@ use super::{
     target::{self, TargetArgs, parse_duration},
 };
 use crate::{
-    capture::{Options, Progress, privileges},
+    capture::{Options, Progress, privileges, probes::signals::SignalProbe},
     error::{Usage, hinted},
     profile::{LabelValue, Profile, Table, label},
     recorder,
-    store::{Keeper, Limits, Pyroscope, Relay, Store},
+    store::{CRASH_EVENT, Keeper, Limits, Pyroscope, Relay, Store},
     terminal::{note, warn},
 };
 
@@ -97,6 +97,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let target = args.target.target()?;
     privileges::require_essential()?;
     let mut probes = args.sampling.probes(DEFAULT_HERTZ)?;
+    probes.push(Box::new(SignalProbe::fatal_only(CRASH_EVENT)));
     let sources = args.symbols.sources()?;
     let host = match &args.host {
         Some(host) => host.clone(),

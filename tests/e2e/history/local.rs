@@ -14,6 +14,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         history_outlives_the_program_and_ranges_compare,
         one_writer_many_readers_and_a_clean_stop,
+        a_crash_is_kept_with_its_signal_and_stack,
         a_store_of_version_1_opens,
         a_newer_store_is_refused_untouched,
         the_units_capabilities_are_enough,
@@ -88,6 +89,29 @@ fn one_writer_many_readers_and_a_clean_stop() -> Outcome {
             .unwrap()
             .len(),
         0
+    );
+    Ok(())
+}
+
+fn a_crash_is_kept_with_its_signal_and_stack() -> Outcome {
+    let sandbox = with_workload()?;
+    let mut daemon = sandbox
+        .profiler(&format!("{QUICKLY} --store store -- sh -c"))
+        .arg("ulimit -c 0; ./shares 60000 0 & echo $! > pid; wait; ./shares 1 1")
+        .start();
+    await_growth(&sandbox, "store");
+    sandbox.shell("kill -SEGV $(cat pid)");
+    daemon.await_phrase("ready\nready");
+    daemon.finish();
+    let crashes = stacks(&sandbox, "store --event crash");
+    assert_eq!(
+        [crashes.total(), crashes.through("main;hot").whole().total()],
+        [1, 1],
+        "{crashes}"
+    );
+    assert_eq!(
+        stacks(&sandbox, "store --event crash --label signal=SIGSEGV").total(),
+        1
     );
     Ok(())
 }

@@ -171,7 +171,7 @@ impl Resolver<'_> {
                 Some(known) => known,
                 None => {
                     scratch.clear();
-                    let mut locations = &scanned.stacks[record.stack][..];
+                    let mut locations = &scanned.stacks[record.stack.index()][..];
                     while !locations.is_empty() {
                         scratch.push(look_up(
                             &frames,

@@ -3,13 +3,18 @@
 //! Samples may come before the tables that they refer to. Their stacks and labels are interned
 //! here, so memory follows what is distinct rather than the size of the expanded file.
 
-use std::io::{self, BufRead, Read};
+use std::{
+    hash::{BuildHasher, RandomState},
+    io::{self, BufRead, Read},
+};
 
 use anyhow::{Result, bail, ensure};
 use prost::{
     Message,
     encoding::{decode_varint, encode_varint},
 };
+
+use rustc_hash::FxHashMap;
 
 use super::message::{self, field};
 use crate::profile::{Id, Table};
@@ -35,7 +40,10 @@ pub struct Scanned {
     pub values: Vec<i64>,
     pub width: usize,
     /// The ids of locations, still as varints.
-    pub stacks: Table<Box<[u8]>>,
+    pub stacks: Vec<Box<[u8]>>,
+    /// By a hash under a random key. Comparing the bytes too would cost two more cache misses.
+    stack_ids: FxHashMap<u64, Id<Box<[u8]>>>,
+    hasher: RandomState,
     pub labels: Table<Box<[message::Label]>>,
     pub mappings: Vec<message::Mapping>,
     pub locations: Vec<message::Location>,
@@ -214,8 +222,15 @@ impl Scanned {
             .last_mut()
             .filter(|label| label.unit != 0 && label.number > u32::MAX.into());
         let last_number = last.map(|label| std::mem::take(&mut label.number));
+        let stack = *self
+            .stack_ids
+            .entry(self.hasher.hash_one(locations))
+            .or_insert_with(|| {
+                self.stacks.push(locations.into());
+                Id::from_index(self.stacks.len() - 1)
+            });
         self.records.push(Record {
-            stack: self.stacks.intern_ref(locations),
+            stack,
             labels: self.labels.intern_ref(&sample.labels[..]),
             last_number,
         });

@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use bytes::Bytes;
 use flate2::{Compression, bufread::ZlibDecoder, write::ZlibEncoder};
-use prost::Message;
+use prost::{Message, encoding::decode_varint};
 
 /// Far more than an hour of the largest machine.
 const MAX_SAMPLES_BYTES: u64 = 1 << 30;
@@ -146,29 +147,56 @@ pub fn pack(mut rows: Vec<Row>) -> Vec<u8> {
         .expect("writing to memory")
 }
 
-pub fn unpack(packed: &[u8]) -> Result<impl Iterator<Item = Row> + use<>> {
-    let mut bytes = Vec::new();
+/// [`Columns`] with the long lists still packed, which are faster to read in step.
+#[derive(Clone, PartialEq, Message)]
+struct PackedColumns {
+    #[prost(bytes = "bytes", tag = "1")]
+    labels: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    stacks: Bytes,
+    #[prost(bytes = "bytes", tag = "3")]
+    counts: Bytes,
+    #[prost(sint64, repeated, tag = "4")]
+    values: Vec<i64>,
+    #[prost(sint64, tag = "5")]
+    weight: i64,
+    #[prost(uint64, repeated, tag = "6")]
+    times: Vec<u64>,
+}
+
+/// Likewise for [`Stack`].
+#[derive(Clone, PartialEq, Message)]
+pub struct PackedStack {
+    #[prost(bytes = "vec", tag = "1")]
+    pub frames: Vec<u8>,
+}
+
+pub fn unpack(packed: &[u8]) -> Result<Vec<Row>> {
+    let mut bytes = Vec::with_capacity(4 * packed.len());
     ZlibDecoder::new(packed)
         .take(MAX_SAMPLES_BYTES)
         .read_to_end(&mut bytes)?;
-    let columns = Columns::decode(&bytes[..])?;
-    let length = columns.labels.len();
-    ensure!(
-        columns.stacks.len() == length && columns.counts.len() == length,
-        "a window's columns differ in length"
+    let columns = PackedColumns::decode(Bytes::from(bytes))?;
+    let (mut labels_left, mut stacks_left, mut counts_left) = (
+        &columns.labels[..],
+        &columns.stacks[..],
+        &columns.counts[..],
     );
+    let signed = |zigzag: u64| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
     let (mut labels, mut stack) = (0i64, 0i64);
-    Ok((0..length).map(move |index| {
-        labels = labels.wrapping_add(columns.labels[index]);
-        stack = stack.wrapping_add(columns.stacks[index]);
-        let count = columns.counts[index];
-        let rest = columns.values.get(index).copied().unwrap_or(0);
-        Row {
+    let mut rows = Vec::with_capacity(counts_left.len());
+    while !counts_left.is_empty() {
+        labels = labels.wrapping_add(signed(decode_varint(&mut labels_left)?));
+        stack = stack.wrapping_add(signed(decode_varint(&mut stacks_left)?));
+        let count = decode_varint(&mut counts_left)?;
+        let rest = columns.values.get(rows.len()).copied().unwrap_or(0);
+        rows.push(Row {
             labels,
             stack,
-            time_ns: columns.times.get(index).copied().unwrap_or(0),
+            time_ns: columns.times.get(rows.len()).copied().unwrap_or(0),
             count,
             value: rest.wrapping_add(columns.weight.wrapping_mul(count as i64)),
-        }
-    }))
+        });
+    }
+    Ok(rows)
 }

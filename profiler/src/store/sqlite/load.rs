@@ -1,7 +1,7 @@
 //! From the database's ids to those of a profile, fetching each part once.
 
 use anyhow::{Context, Result, ensure};
-use prost::Message;
+use prost::{Message, encoding::decode_varint};
 use rusqlite::{CachedStatement, Connection};
 use rustc_hash::FxHashMap;
 
@@ -76,9 +76,15 @@ impl<'db> Loader<'db> {
     }
 
     fn frame(&mut self, id: i64) -> Result<FrameId> {
-        if let Some(&frame) = self.frames.1.get(&id) {
-            return Ok(frame);
-        }
+        self.frames
+            .1
+            .get(&id)
+            .copied()
+            .map_or_else(|| self.fetch_frame(id), Ok)
+    }
+
+    #[cold]
+    fn fetch_frame(&mut self, id: i64) -> Result<FrameId> {
         let stored: body::Frame = self.frames.0.get(id)?;
         ensure!(
             !stored.lines.is_empty(),
@@ -117,10 +123,11 @@ impl<'db> Loader<'db> {
     }
 
     pub fn stack(&mut self, id: i64) -> Result<StackId> {
-        let stored: body::Stack = self.stacks.get(id)?;
-        let mut frames = Vec::with_capacity(stored.frames.len());
-        for frame in stored.frames {
-            frames.push(self.frame(frame)?);
+        let stored: body::PackedStack = self.stacks.get(id)?;
+        let mut packed = &stored.frames[..];
+        let mut frames = Vec::with_capacity(packed.iter().filter(|&&byte| byte < 0x80).count());
+        while !packed.is_empty() {
+            frames.push(self.frame(decode_varint(&mut packed)? as i64)?);
         }
         Ok(self.profile.stacks.intern(frames.into()))
     }

@@ -4,6 +4,7 @@ mod ageing;
 mod body;
 mod load;
 mod read;
+mod sum;
 mod sweep;
 mod window;
 mod write;

@@ -10,10 +10,15 @@ use anyhow::Result;
 use rusqlite::{Connection, OpenFlags};
 use rustc_hash::FxHashMap;
 
-use super::{FILE, ageing, connect, load::Loader, window::Window};
+use super::{
+    FILE, ageing, connect,
+    load::Loader,
+    sum::{Sieve, Sums},
+    window::Window,
+};
 use crate::{
     error::failure,
-    profile::{Event, LabelValue, LabelsId, Profile, Sample, filter::Filter, label},
+    profile::{Event, Profile, label},
     store::{
         Backend, CRASH_EVENT, Query, parse_rate,
         timeline::{Builder, CLOCKS},
@@ -98,49 +103,6 @@ fn events_of(db: &Connection, windows: &[Window]) -> Result<Vec<(i64, Event)>> {
     Ok(events)
 }
 
-/// Loads labels, and remembers which pass a filter.
-struct Sieve {
-    filter: Filter,
-    verdicts: FxHashMap<i64, Option<LabelsId>>,
-}
-
-impl Sieve {
-    fn new(query: &Query) -> Self {
-        let mut filter = query.filter.clone();
-        filter.labels.remove(label::HOST);
-        Self {
-            filter,
-            verdicts: FxHashMap::default(),
-        }
-    }
-
-    fn pass(&mut self, loader: &mut Loader, stored: i64) -> Result<Option<LabelsId>> {
-        if let Some(&verdict) = self.verdicts.get(&stored) {
-            return Ok(verdict);
-        }
-        let id = loader.labels(stored)?;
-        let verdict = self
-            .filter
-            .passes(&loader.profile, &loader.profile.labels[id])
-            .then_some(id);
-        self.verdicts.insert(stored, verdict);
-        Ok(verdict)
-    }
-}
-
-/// Adds `host` as a label, if the machine has had another name since.
-fn with_host(profile: &mut Profile, id: LabelsId, host: &str) -> LabelsId {
-    if profile.about.host == host {
-        return id;
-    }
-    let mut labels = profile.labels[id].clone();
-    labels.others.push((
-        profile.text(label::HOST),
-        LabelValue::Text(profile.text(host)),
-    ));
-    profile.labels.intern(labels)
-}
-
 impl Backend for Reader {
     fn profile(&self, query: &Query) -> Result<Profile> {
         let db = self.snapshot()?;
@@ -150,9 +112,8 @@ impl Backend for Reader {
             .iter()
             .rev()
             .for_each(|window| loader.profile.about.absorb(&window.about));
-        if !query.filter.tids.is_empty()
-            && windows.iter().any(|window| !ageing::has_threads(window))
-        {
+        let all_have_threads = windows.iter().all(ageing::has_threads);
+        if !query.filter.tids.is_empty() && !all_have_threads {
             loader
                 .profile
                 .about
@@ -168,64 +129,21 @@ impl Backend for Reader {
             .filter(|(_, id)| wanted[id.index()])
             .collect();
 
-        // A table for each event and labels is small enough to stay in the CPU's cache.
-        let mut sums: BTreeMap<_, FxHashMap<i64, (u64, i64)>> = BTreeMap::new();
-        let mut timed = Vec::new();
-        let mut sieve = Sieve::new(query);
+        // Thread ids for only a part of the range would mislead.
+        let mut sums = Sums::new(query, all_have_threads || !query.filter.tids.is_empty());
         for window in &windows {
-            for stored_event in window.events(&db)? {
-                let Some(&event) = events.get(&stored_event) else {
-                    continue;
-                };
-                let rows: Vec<_> = window.rows(&db, stored_event)?.collect();
-                for rows in rows.chunk_by(|a, b| a.labels == b.labels) {
-                    let Some(labels) = sieve.pass(&mut loader, rows[0].labels)? else {
-                        continue;
-                    };
-                    let sums = sums.entry((event, labels)).or_default();
-                    for row in rows {
-                        if row.time_ns == 0 {
-                            let (count, value) = sums.entry(row.stack).or_default();
-                            (*count, *value) = (
-                                count.saturating_add(row.count),
-                                value.saturating_add(row.value),
-                            );
-                        } else if query.range().contains(&row.time_ns) {
-                            let labels = with_host(&mut loader.profile, labels, &window.about.host);
-                            timed.push((
-                                row.stack,
-                                event,
-                                labels,
-                                row.count,
-                                row.value,
-                                Some(row.time_ns),
-                            ));
-                        }
-                    }
+            for stored in window.events(&db)? {
+                if let Some(&event) = events.get(&stored) {
+                    sums.add(
+                        &mut loader,
+                        &window.about.host,
+                        event,
+                        &window.rows(&db, stored)?,
+                    )?;
                 }
             }
         }
-        let mut rows = timed;
-        for ((event, labels), sums) in sums {
-            rows.extend(
-                sums.into_iter()
-                    .map(|(stack, (count, value))| (stack, event, labels, count, value, None)),
-            );
-        }
-        rows.sort_unstable();
-        for rows in rows.chunk_by(|a, b| a.0 == b.0) {
-            let stack = loader.stack(rows[0].0)?;
-            let sample = |&(_, event, labels, count, value, time_ns)| Sample {
-                event,
-                stack,
-                labels,
-                count,
-                value,
-                time_ns,
-            };
-            loader.profile.samples.extend(rows.iter().map(sample));
-        }
-        Ok(loader.profile)
+        sums.into_profile(loader)
     }
 
     fn span(&self, query: &Query) -> Result<Option<Range<u64>>> {
@@ -258,7 +176,7 @@ impl Backend for Reader {
             let Some(&(clock, _)) = clocks.iter().find(|(id, _)| events.contains(id)) else {
                 continue;
             };
-            let rows: Vec<_> = window.rows(&db, clock)?.collect();
+            let rows = window.rows(&db, clock)?;
             let mut commands = BTreeMap::<_, u64>::new();
             for rows in rows.chunk_by(|a, b| a.labels == b.labels) {
                 if let Some(labels) = sieve.pass(&mut loader, rows[0].labels)? {

@@ -126,7 +126,7 @@ impl Window {
             .collect::<Result<_, _>>()?)
     }
 
-    pub fn rows(&self, db: &Connection, event: i64) -> Result<impl Iterator<Item = Row> + use<>> {
+    pub fn rows(&self, db: &Connection, event: i64) -> Result<Vec<Row>> {
         let mut statement =
             db.prepare_cached("SELECT body FROM samples WHERE window_id = ? AND event_id = ?")?;
         body::unpack(&statement.query_row([self.id, event], |row| row.get::<_, Vec<u8>>(0))?)
