@@ -74,6 +74,16 @@ test("two ranges are compared", async () => {
   assert.equal(await shown(), "rest");
 });
 
+test("a crash is listed with its signal and stack, for its own host only", async () => {
+  await open(server);
+  assert.equal(await text("#show-crashes"), "▼ 1 crash");
+  await page.click("#show-crashes");
+  assert.match(await page.innerText("#crashes summary"), /^sh \(\d+\)\s*SIGSEGV.* · new$/);
+  assert.match(await page.innerText("#crashes ol"), /kill/);
+  await open(`${server}#host=old`);
+  assert(await page.isHidden("#show-crashes"));
+});
+
 test("the host picker narrows the profile", async () => {
   await open(server);
   await page.selectOption("#pick-host", "new");

@@ -25,7 +25,7 @@ fn with_workload() -> Result<Sandbox, Skip> {
     Ok(sandbox)
 }
 
-/// Host `old` runs `hot`; after a gap, host `new` runs `rest`.
+/// Host `old` runs `hot`; after a gap, host `new` runs `rest`, and its shell crashes.
 fn with_store() -> Result<Sandbox, Skip> {
     let sandbox = with_workload()?;
     let run = |words| {
@@ -35,7 +35,9 @@ fn with_store() -> Result<Sandbox, Skip> {
     };
     run("--host old -- ./shares 300 0").succeeds();
     thread::sleep(Duration::from_millis(200));
-    run("--host new -- ./shares 0 300").succeeds();
+    run("--host new -- sh -c")
+        .arg("./shares 0 300; ulimit -c 0; kill -SEGV $$")
+        .exits_with(139);
     Ok(sandbox)
 }
 
