@@ -45,6 +45,8 @@ fn a_deadlock_shows_both_lock_sites() -> Outcome {
     assert_blocked_throughout(&sandbox, &stacks, &LOCK_SITES);
     assert_blocked_throughout(&sandbox, &stacks, &["main;deadlock"]);
     assert_eq!(stacks.0.len(), 3, "{stacks}");
+    let report = sandbox.profiler("report --stdio").succeeds().stdout;
+    assert!(report.contains("sleeping  waits: holds_left > wants_right > "), "{report}");
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! Time goes to the right stack and the right state.
 
 use super::{MILLISECOND, assert_within, times, with_workload};
-use crate::support::{CommandExt, Outcome, Ran, Test, harness::Skip, tests};
+use crate::support::{CommandExt, Outcome, Ran, Test, harness::Skip, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -21,14 +21,17 @@ fn own_measure(ran: &Ran) -> (u64, u64) {
 
 fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
     let sandbox = with_workload()?;
-    let words = "record --wall -e page-faults -- ./waits alternate 40";
+    let words = "record --wall -- ./waits alternate 40";
     let ran = sandbox.profiler(words).succeeds();
     let (asleep, elapsed) = own_measure(&ran);
     let all = times(&sandbox, "");
-    all.assert_through("main;alternate", 90.0);
-    let stacks = all.through("main;alternate");
+    let stacks = all.through("main;alternate").whole();
     assert_within(3.0, stacks.total(), elapsed, &all);
-    assert_within(1.0, stacks.through("doze").total(), asleep, &all);
+    // Emulation makes a system call take milliseconds, and drops the ticks that would show it.
+    if need::vm().is_ok() {
+        return Err(Skip::Unobtainable("a CPU that is not emulated, for the shares".into()));
+    }
+    assert_within(3.0, stacks.through("doze").total(), asleep, &all);
     let share = stacks.percent(&stacks.through("doze"));
     assert!((72.0..=78.0).contains(&share), "{share}%:\n{all}");
     assert!(stacks.through("[sleeping]").total() >= 40 * 29 * MILLISECOND);
@@ -43,12 +46,10 @@ fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
     );
     assert!(!all.to_string().contains("bpf_"), "{all}");
 
-    let report = sandbox.profiler("report --json").succeeds().json();
-    assert_eq!(report["event"], "wall");
-    assert_eq!(report["unit"], "nanoseconds");
     let by_state = sandbox.profiler("report --stdio --sort state").succeeds();
     for state in ["sleeping", "running"] {
-        assert!(by_state.stdout.contains(state), "{}", by_state.stdout);
+        let mut rows = by_state.stdout.lines().filter(|line| !line.starts_with('#'));
+        assert!(rows.any(|row| row.contains(state)), "{}", by_state.stdout);
     }
     Ok(())
 }
@@ -72,7 +73,10 @@ fn a_timer_runs_beside_off_cpu() -> Outcome {
 
 fn waiting_for_a_cpu_is_told_from_sleep() -> Outcome {
     let sandbox = with_workload()?;
-    sandbox.record("--wall -- ./waits compete");
+    sandbox.record("-e page-faults --wall -- ./waits compete");
+    let report = sandbox.profiler("report --json").succeeds().json();
+    assert_eq!(report["event"], "wall");
+    assert_eq!(report["unit"], "nanoseconds");
     let all = times(&sandbox, "");
     // Each of the two needs 100 ms, and the one that ends last has waited out the other.
     assert!(

@@ -2,7 +2,11 @@
 
 use core::intrinsics::{self, AtomicOrdering};
 
-use aya_ebpf::{bindings::BPF_NOEXIST, macros::map, maps::HashMap};
+use aya_ebpf::{
+    bindings::BPF_NOEXIST,
+    macros::map,
+    maps::{Array, HashMap},
+};
 use profiler_common::{
     blocked::{Mark, Thread, WaitSettings, part_at_wakeup, state},
     counts::{Loss, SampleKey},
@@ -10,8 +14,8 @@ use profiler_common::{
 };
 
 use crate::{
-    bpf::fresh,
-    maps::{count_losses, value},
+    bpf::{self, fresh},
+    maps::{count_losses, entry, value},
     sample,
     slot::Slot,
     task::Task,
@@ -24,8 +28,23 @@ pub static WAIT_SETTINGS: WaitSettings = bytemuck::zeroed();
 #[map]
 static THREADS: HashMap<u64, Thread> = HashMap::with_max_entries(1, 0);
 
+const BUCKET_BITS: u32 = 12;
+
+/// How many of those tasks each bucket has. Asking here first spares most outsiders a lookup.
+#[map]
+static THREAD_BUCKETS: Array<u64> = Array::with_max_entries(1 << BUCKET_BITS, 0);
+
+#[inline(always)]
+fn bucket(task: Task) -> Option<&'static mut u64> {
+    let hash = task.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    entry(&THREAD_BUCKETS, (hash >> (64 - BUCKET_BITS)) as u32)
+}
+
 #[inline(always)]
 pub fn find(task: Task) -> Option<&'static mut Thread> {
+    if fresh(bucket(task)?) == 0 {
+        return None;
+    }
     value(&THREADS, &task.0)
 }
 
@@ -50,12 +69,22 @@ fn insert(task: Task, key: &SampleKey, mark: Mark) {
         woken_ns: 0,
         ran_ns: 0,
     };
-    let _ = THREADS.insert(task.0, thread, BPF_NOEXIST.into());
+    let Some(bucket) = bucket(task) else {
+        return;
+    };
+    bpf::add(bucket, 1);
+    if THREADS.insert(task.0, thread, BPF_NOEXIST.into()).is_err() {
+        bpf::add(bucket, 1_u64.wrapping_neg());
+    }
 }
 
 #[inline(always)]
 pub fn forget(task: Task) {
-    let _ = THREADS.remove(task.0);
+    if THREADS.remove(task.0).is_ok()
+        && let Some(bucket) = bucket(task)
+    {
+        bpf::add(bucket, 1_u64.wrapping_neg());
+    }
 }
 
 /// Stores `new` atomically, and gives the value from before.

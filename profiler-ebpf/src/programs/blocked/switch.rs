@@ -1,6 +1,6 @@
 //! Following threads on and off their CPUs.
 //!
-//! A thread outside the target costs the filter and a failed lookup at each of these events.
+//! A thread outside the target costs the filter and a few array reads.
 
 use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
 use profiler_common::blocked::{Mark, Thread, state};

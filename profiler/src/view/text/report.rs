@@ -6,7 +6,7 @@ use console::style;
 
 use super::{
     columns::{Columns, comment},
-    facts, tree,
+    facts, tree, waits,
     words::{amount, counted, margin, share},
 };
 use crate::{
@@ -23,6 +23,7 @@ use crate::{
 
 /// Call trees leave out smaller branches, in percent, unless a limit is given.
 const TREE_LIMIT: f64 = 0.5;
+const LONGEST_WAITS: usize = 10;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -87,6 +88,9 @@ pub fn write(
     write_event_heading(profile, event, &stacks.total, out)?;
     if stacks.traces.is_empty() {
         return Ok(());
+    }
+    for line in waits::lines(profile, &stacks, LONGEST_WAITS) {
+        writeln!(out, "# {line}")?;
     }
     let limit = options.limit.unwrap_or(TREE_LIMIT);
     if options.call_tree {

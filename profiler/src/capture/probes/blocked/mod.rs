@@ -3,7 +3,7 @@
 mod running;
 mod sweep;
 
-use std::{mem, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use aya::maps::HashMap;
@@ -165,7 +165,8 @@ impl Probe for WaitProbe {
 
     fn stopping(&mut self, kernel: &mut Kernel, _: &mut Ledger) -> Result<()> {
         self.sweeper.run(kernel, purpose::FINISH)?;
-        drop(mem::take(&mut self.sweeper));
+        // Nothing is counted from here on, so the last drain needs no sweep.
+        self.sweeper = Sweeper::default();
         Ok(())
     }
 
