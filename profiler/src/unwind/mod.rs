@@ -6,6 +6,8 @@ mod arch;
 mod cfi;
 mod finish;
 mod page;
+#[cfg(test)]
+mod properties;
 mod tables;
 
 pub use cfi::CallFrames;

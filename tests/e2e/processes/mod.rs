@@ -1,7 +1,11 @@
-//! Tests of processes.
+//! A sample is read against the mappings of its own moment, and named from the very file mapped.
 
-use crate::support::{Test, tests};
+mod containers;
+mod files;
+mod lives;
+
+use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![]
+    [lives::tests(), files::tests(), containers::tests()].into_iter().flatten().collect()
 }

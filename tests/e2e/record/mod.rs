@@ -1,7 +1,17 @@
-//! Tests of record.
+//! `record` as a command: what it measures, its targets, how it stops, and how it fails.
 
-use crate::support::{Test, tests};
+mod faults;
+mod measures;
+mod privileges;
+mod stopping;
+mod targets;
+mod vm;
+
+use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![]
+    [measures::tests(), targets::tests(), stopping::tests(), faults::tests(), privileges::tests(), vm::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -8,6 +8,6 @@ mod workload;
 
 pub use folded::Folded;
 pub(crate) use harness::tests;
-pub use harness::{Outcome, Test};
+pub use harness::{Outcome, Skip, Test};
 pub use sandbox::{CommandExt, PROFILER, Ran, Running, Sandbox, wait_until};
 pub use workload::{compile, workload_source};

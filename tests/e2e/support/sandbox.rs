@@ -16,7 +16,7 @@ use nix::{
 };
 use tempfile::TempDir;
 
-use super::Folded;
+use super::{Folded, Outcome, Skip, compile, need};
 
 pub const PROFILER: &str = env!("CARGO_BIN_EXE_profiler");
 
@@ -28,6 +28,19 @@ impl Sandbox {
         let dir = TempDir::with_prefix("profiler-test-").unwrap();
         fs::set_permissions(dir.path(), fs::Permissions::from_mode(0o755)).unwrap();
         Self(dir)
+    }
+
+    /// For a test that records: needs root, and holds a workload named after its source.
+    pub fn with(source: &str, compiler_line: &str) -> Result<Self, Skip> {
+        need::root()?;
+        let sandbox = Self::new();
+        sandbox.add(source, compiler_line, source.split('.').next().unwrap())?;
+        Ok(sandbox)
+    }
+
+    /// Builds a workload, and installs it as `name`.
+    pub fn add(&self, source: &str, compiler_line: &str, name: &str) -> Outcome {
+        compile(source, compiler_line).map(|program| self.install(program, name))
     }
 
     pub fn dir(&self) -> &Path {

@@ -1,7 +1,11 @@
-//! Tests of unwinding.
+//! Stacks reach their thread's entry, whatever made the code.
 
-use crate::support::{Test, tests};
+mod frames;
+mod real_programs;
+mod toolchains;
+
+use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    tests![]
+    [frames::tests(), toolchains::tests(), real_programs::tests()].into_iter().flatten().collect()
 }

@@ -1,0 +1,41 @@
+//! Mount namespaces, chroots, overlays and pid namespaces.
+
+use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![the_inner_file_is_named_and_not_the_hosts, the_profiler_works_inside_a_pid_namespace]
+}
+
+fn the_inner_file_is_named_and_not_the_hosts() -> Outcome {
+    need::tools(&["unshare", "mount", "chroot"])?;
+    for (set_up, run) in [
+        ("mount -t tmpfs none place; cp chain place/app", "place/app"),
+        ("mkdir -p root$PWD/place; cp chain root$PWD/place/app", "chroot root $PWD/place/app"),
+        (
+            "mkdir layers; mount -t tmpfs none layers; mkdir layers/low layers/up layers/work; cp chain layers/low/app
+             mount -t overlay -o lowerdir=layers/low,upperdir=layers/up,workdir=layers/work none place",
+            "chroot place /app",
+        ),
+    ] {
+        let sandbox = Sandbox::with("chain.c", "gcc -O2 -static")?;
+        sandbox.shell("mkdir place");
+        sandbox.add("chain.c", "gcc -O2 -static -DLEAF=impostor", "place/app")?;
+        sandbox.write("job", format!("{set_up}\nfor i in 1 2 3; do {run} 60; done"));
+        let all = sandbox.record("-- unshare -mpf sh -e job").of_comm("app");
+        all.assert_through("main;outer;inner;leaf", 90.0);
+    }
+    Ok(())
+}
+
+fn the_profiler_works_inside_a_pid_namespace() -> Outcome {
+    need::tools(&["unshare"])?;
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    for target in ["-p $! --duration 0.4", "-- sh -c './chain 200; true'", "-a -F 999 --duration 0.4"] {
+        let script = format!("./chain 100000 >/dev/null & {PROFILER} record {target}");
+        sandbox.command("unshare").args(["-pf", "--mount-proc", "sh", "-ec", &script]).succeeds();
+        let pids = if target.starts_with("--") { (4..40).map(|pid: u32| pid.to_string()).collect() } else { vec!["2".to_owned()] };
+        let ours = sandbox.profiler(&format!("export --format folded --samples --pid {}", pids.join(","))).succeeds();
+        crate::support::Folded::parse(&ours.stdout).of_comm("chain").assert_through("main;outer;inner;leaf", 90.0);
+    }
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! However a capture ends, its profile is there.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests, wait_until};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        the_commands_status_is_passed_on,
+        signals_stop_it_with_a_whole_file,
+        the_targets_end_stops_it,
+        the_duration_ends_the_command,
+        a_killed_recording_opens_and_leaves_nothing_attached,
+        the_earlier_recording_is_kept_as_old,
+    ]
+}
+
+fn the_commands_status_is_passed_on() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    for (argument, status, says) in [(3, 3, "status 3"), (-9, 137, "SIGKILL")] {
+        sandbox.profiler(&format!("record -- ./chain 100 {argument}")).exits_with(status).says(&[says]);
+        sandbox.folded().assert_through("main;outer;inner;leaf", 90.0);
+        fs::remove_file(sandbox.path("profile.pb.gz")).unwrap();
+    }
+    Ok(())
+}
+
+fn signals_stop_it_with_a_whole_file() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        sandbox.write("script", "./chain 100; echo spun; exec sleep 1000");
+        let mut profiler = sandbox.profiler("record -- sh script").start();
+        profiler.await_phrase("spun");
+        // Twice, as `timeout` sends it.
+        (0..2).for_each(|_| profiler.signal(signal));
+        assert_eq!(profiler.finish().says(&["Wrote"]).status, Some(0));
+        sandbox.folded().of_comm("chain").assert_through("main;outer;inner;leaf", 90.0);
+    }
+    Ok(())
+}
+
+fn the_targets_end_stops_it() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let target = sandbox.command("sh").args(["-c", "until [ -e go ]; do sleep 0.02; done; ./chain 200; true"]).start();
+    let mut profiler = sandbox.profiler(&format!("record -p {}", target.pid())).start();
+    profiler.await_phrase("Recording");
+    sandbox.write("go", "");
+    assert_eq!(profiler.finish().status, Some(0));
+    sandbox.folded().of_comm("chain").assert_through("main;outer;inner;leaf", 95.0);
+    Ok(())
+}
+
+fn the_duration_ends_the_command() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    // Its output is a pipe, so this returns only when the command is gone too.
+    sandbox.record("--duration 0.5 -- ./chain 10000000").assert_through("main;outer;inner;leaf", 90.0);
+    Ok(())
+}
+
+fn a_killed_recording_opens_and_leaves_nothing_attached() -> Outcome {
+    need::tools(&["bpftool"])?;
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let target = sandbox.command("./chain").arg("100000").start();
+    let profiler = sandbox.profiler(&format!("record -p {}", target.pid())).start();
+    wait_until("a checkpoint", || sandbox.path("profile.pb.gz").exists());
+    let ids = sandbox.shell(&format!("sed -n 's/^prog_id:\\s*//p' /proc/{}/fdinfo/* || true", profiler.pid())).stdout;
+    let is_loaded = |id| sandbox.command("bpftool").args(["prog", "show", "id", id]).output().unwrap().status.success();
+    assert!(ids.lines().count() > 1 && ids.lines().all(is_loaded), "{ids}");
+    profiler.signal(Signal::SIGKILL);
+    assert_eq!(profiler.finish().status, None);
+
+    sandbox.folded().assert_through("main;outer;inner;leaf", 99.0);
+    wait_until("the programs to be unloaded", || !ids.lines().any(is_loaded));
+    assert_eq!(sandbox.shell("ls -A").stdout, "chain\nprofile.pb.gz\n");
+    Ok(())
+}
+
+fn the_earlier_recording_is_kept_as_old() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    sandbox.write("profile.pb.gz", "earlier");
+    assert!(sandbox.record("-- ./chain 50").total() > 0);
+    assert_eq!(fs::read(sandbox.path("profile.pb.gz.old")).unwrap(), b"earlier");
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Depth, and each kind of frame.
+
+use crate::support::{CommandExt, Folded, Outcome, Sandbox, Skip, Test, tests};
+
+pub fn tests() -> Vec<Test> {
+    tests![
+        deep_recursion_has_its_exact_depth,
+        past_the_limit_a_stack_is_marked_and_counted,
+        signal_frames_lead_to_the_interrupted_function,
+        the_vdso_and_plt_stubs_have_callers,
+        kernel_frames_sit_on_the_user_stack,
+        realigned_and_generated_frames_are_crossed,
+        the_dynamic_resolver_is_crossed,
+        every_fault_from_the_first_instruction_is_whole,
+    ]
+}
+
+fn frames(kind: &str) -> Result<Folded, Skip> {
+    let sandbox = Sandbox::with("frames.c", "gcc -O2 -fno-builtin -fomit-frame-pointer -lm")?;
+    Ok(sandbox.record(&format!("-F 1999 -- ./frames {kind} 300")))
+}
+
+fn deep_recursion_has_its_exact_depth() -> Outcome {
+    let sandbox = Sandbox::with("recursion.c", "gcc -O2 -fomit-frame-pointer")?;
+    for depth in [200, 900] {
+        let spinning = sandbox.record(&format!("-- ./recursion {depth} 400")).through("spin");
+        assert!(spinning.total() > 100);
+        spinning.assert_through(&format!("main;{}spin", "descend;".repeat(depth)), 100.0);
+    }
+    Ok(())
+}
+
+fn past_the_limit_a_stack_is_marked_and_counted() -> Outcome {
+    let sandbox = Sandbox::with("recursion.c", "gcc -O2 -fomit-frame-pointer")?;
+    let all = sandbox.record("-- ./recursion 5000 300");
+    let cut = all.through("recursion;[truncated];descend");
+    assert!(all.percent(&cut) > 90.0 && all.through("spin").whole().total() == 0);
+    let longest_run = format!("{}spin", "descend;".repeat(1023));
+    assert!(cut.through(&format!("[truncated];{longest_run}")).total() > 0);
+    assert_eq!(sandbox.profiler("report --json").succeeds().json()["losses"]["cut_too_deep"], cut.total());
+    Ok(())
+}
+
+fn signal_frames_lead_to_the_interrupted_function() -> Outcome {
+    for kind in ["signal", "altstack"] {
+        frames(kind)?.through("handler;spin").assert_through("main;interrupted", 100.0);
+    }
+    Ok(())
+}
+
+fn the_vdso_and_plt_stubs_have_callers() -> Outcome {
+    let in_vdso = frames("vdso")?.only(|stack| stack.last().unwrap().contains("vdso") && stack.last().unwrap() != "in_vdso");
+    in_vdso.assert_through("main;in_vdso", 100.0);
+    frames("plt")?.through("sin@plt").assert_through("main;in_plt;sin@plt", 100.0);
+    Ok(())
+}
+
+fn kernel_frames_sit_on_the_user_stack() -> Outcome {
+    let all = frames("kernel")?;
+    let reading = all.through("vfs_read_[k]").through("do_syscall_64_[k]");
+    assert!(all.percent(&reading) > 50.0, "{all}");
+    reading.assert_through("main", 99.0);
+    Ok(())
+}
+
+fn realigned_and_generated_frames_are_crossed() -> Outcome {
+    frames("realigned")?.through("spin").assert_through("main;realigned;spin", 100.0);
+    frames("generated")?.through("spin").assert_through("main;through_generated", 100.0);
+    Ok(())
+}
+
+fn the_dynamic_resolver_is_crossed() -> Outcome {
+    let sandbox = Sandbox::with("frames.c", "gcc -O2 -fno-builtin -Wl,-z,lazy -lm")?;
+    // With this, every call goes through the resolver.
+    let all = sandbox.record("-- env LD_BIND_NOT=1 ./frames plt 300").of_comm("frames");
+    assert!(all.percent(&all.only(|stack| stack.iter().any(|frame| frame.contains("_dl_") || frame.contains("ld-linux")))) > 50.0);
+    all.assert_through("main;in_plt", 97.0);
+    Ok(())
+}
+
+/// Page faults come from the very first instruction, before any table is loaded.
+fn every_fault_from_the_first_instruction_is_whole() -> Outcome {
+    let all = Sandbox::with("chain.c", "gcc -O2")?.record("-e page-faults:u -- ./chain 0");
+    assert!(all.total() > 30);
+    all.assert_whole(100.0);
+    Ok(())
+}
