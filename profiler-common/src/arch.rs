@@ -9,6 +9,8 @@ pub mod register {
     pub const BP: u8 = 4;
     pub const BX: u8 = 5;
     pub const CX: u8 = 11;
+    /// `orig_ax`: negative unless the thread entered the kernel by a system call.
+    pub const SYSCALL: u8 = 15;
     pub const IP: u8 = 16;
     pub const CS: u8 = 17;
     pub const SP: u8 = 19;
@@ -26,7 +28,9 @@ const USER_64_BIT_CS: u64 = 0x33;
 
 /// Where a signal frame keeps registers, from the stack pointer on return from the handler:
 /// `struct ucontext` has its `struct sigcontext` at byte 40.
-pub(crate) mod signal_frame {
+pub mod signal_frame {
+    /// The alternate stack's start.
+    pub const ALTERNATE_STACK: u64 = 16;
     pub const BP: u64 = 40 + 10 * 8;
     pub const BX: u64 = 40 + 11 * 8;
     pub const SP: u64 = 40 + 15 * 8;
@@ -54,10 +58,12 @@ impl Registers {
         self.get(register::CS) & 0xffff == USER_64_BIT_CS
     }
 
-    /// The `syscall` instruction leaves the address after itself in `rcx`.
+    /// The `syscall` instruction leaves the address after itself in `rcx`, but so does `call rcx`.
+    /// The call's number alone stays in place when the kernel starts a program or a signal handler.
     #[inline(always)]
     pub fn is_in_system_call(&self) -> bool {
-        self.get(register::CX) == self.get(register::IP)
+        (self.get(register::CX) == self.get(register::IP))
+            & (self.get(register::SYSCALL) as i64 >= 0)
     }
 }
 

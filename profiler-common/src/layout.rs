@@ -31,6 +31,8 @@ members! {
     TaskStack = "task_struct.stack",
     TaskSleeps = "task_struct.nvcsw",
     TaskPreemptions = "task_struct.nivcsw",
+    TaskSignalStack = "task_struct.sas_ss_sp",
+    TaskSignalStackSize = "task_struct.sas_ss_size",
     TaskFs = "task_struct.fs",
     TaskCred = "task_struct.real_cred",
     TaskUprobes = "?task_struct.utask",

@@ -58,14 +58,16 @@ pub struct Cursor {
     pub first_sp: u64,
     arrival: u32,
     /// 1 if the instruction pointer is just past the instruction under way, else 0.
-    is_past: u32,
+    is_past: u16,
+    /// 1 once a signal frame has been crossed.
+    has_left_handler: u16,
 }
 
 impl Cursor {
     /// Starts a walk from the registers that have been put in place.
     #[inline(always)]
     pub fn begin(&mut self) {
-        self.arrival = arrival::SAMPLE;
+        (self.arrival, self.has_left_handler) = (arrival::SAMPLE, 0);
         self.is_past = self.registers.is_in_system_call().into();
     }
 
@@ -97,7 +99,16 @@ impl Cursor {
     #[inline(always)]
     fn register(&self, register: u8) -> Result<u64, End> {
         const TRACKED: u32 = 1 << SP | 1 << BP | 1 << BX;
-        if TRACKED >> (register & 31) & 1 == 1 || self.arrival == arrival::SAMPLE {
+        // r12 to r15, which a callee may have saved and changed.
+        const SAVED_ELSEWHERE: u32 = 0b1111;
+        // Assembly that keeps its CFA in any other register over a call, as OpenSSL's does, knows
+        // that the callee leaves it alone.
+        let known = match (self.arrival, self.has_left_handler) {
+            (arrival::SAMPLE, _) => !0,
+            (_, 0) => !SAVED_ELSEWHERE,
+            _ => TRACKED,
+        };
+        if known >> (register & 31) & 1 == 1 {
             Ok(self.registers.get(register))
         } else {
             Err(End::UnsupportedRule)
@@ -188,7 +199,7 @@ impl Cursor {
             .set(SP, read(memory, frame.wrapping_add(signal_frame::SP))?);
         self.registers
             .set(IP, read(memory, frame.wrapping_add(signal_frame::IP))?);
-        (self.arrival, self.is_past) = (arrival::SIGNAL, 0);
+        (self.arrival, self.is_past, self.has_left_handler) = (arrival::SIGNAL, 0, 1);
         Ok(())
     }
 

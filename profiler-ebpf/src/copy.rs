@@ -1,13 +1,14 @@
 //! Handing an unfinished walk to userspace, with a copy of the rest of the stack.
 
 use profiler_common::{
-    arch::{PAGE_BYTES, RED_ZONE_BYTES, register::SP},
+    arch::{PAGE_BYTES, RED_ZONE_BYTES, register::SP, signal_frame},
+    layout::Member,
     records::{Kind, MAX_COPY_BYTES, Word},
 };
 
 use crate::{
     bpf::{Flow, opaque, repeat},
-    kernel::read_user_into,
+    kernel::{get, read_user_into},
     mappings,
     ring::{self, Urgency},
     slot::Slot,
@@ -32,33 +33,84 @@ impl UserMemory for CurrentProcess {
 /// Fails if the ring has no room.
 #[inline(never)]
 pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
-    let cursor = &slot.resume.cursor;
-    let (sp, first_sp) = (cursor.registers.get(SP), cursor.first_sp);
-    vma::find(&mut slot.search, slot.mappings.mm, sp);
-    let start = sp.wrapping_sub(RED_ZONE_BYTES) & !7;
-    let mut end = slot.search.last.wrapping_add(1);
-    // Above the main thread's first frame are only its arguments and environment.
-    if first_sp >= sp && first_sp < end {
-        end = first_sp;
-    }
-    let bytes = end.wrapping_sub(start).min(MAX_COPY_BYTES);
+    let sp = slot.resume.cursor.registers.get(SP);
     slot.resume.header = slot.header(Kind::Resume);
-    if !ring::has_room_for(bytes)
+    if !ring::has_room_for(0)
         || !mappings::send_all(slot)
         || !ring::send(&slot.resume, Urgency::Later)
     {
         return false;
     }
-    (slot.position, slot.has_failed) = (start, 0);
-    slot.window.copy_end = start + bytes;
-    {
-        let slot = &mut *slot;
-        repeat((MAX_COPY_BYTES / PAGE_BYTES) as u32 + 1, move |_| {
-            send_page(slot, memory)
-        });
+    slot.has_failed = 0;
+    let alternate: u64 = get(slot.mappings.task, Member::TaskSignalStack);
+    let alternate_end =
+        alternate.wrapping_add(get(slot.mappings.task, Member::TaskSignalStackSize));
+    let is_in_handler = sp >= alternate && sp < alternate_end;
+    send_from(
+        slot,
+        sp,
+        if is_in_handler {
+            alternate_end
+        } else {
+            u64::MAX
+        },
+        memory,
+    );
+    if is_in_handler {
+        find_interrupted_sp(slot, alternate, alternate_end, memory);
+        send_from(slot, slot.position, u64::MAX, memory);
     }
     uprobes::send_return_addresses(slot);
     slot.has_failed == 0
+}
+
+/// Sends the stack from `sp` to `limit`, or to its top.
+#[inline(never)]
+fn send_from(slot: &mut Slot, sp: u64, limit: u64, memory: impl UserMemory) {
+    vma::find(&mut slot.search, slot.mappings.mm, sp);
+    if slot.search.vma == 0 {
+        return;
+    }
+    let start = sp.wrapping_sub(RED_ZONE_BYTES) & !7;
+    let mut end = slot.search.last.wrapping_add(1).min(limit);
+    // Above the main thread's first frame are only its arguments and environment.
+    let first_sp = slot.resume.cursor.first_sp;
+    if first_sp >= sp && first_sp < end {
+        end = first_sp;
+    }
+    let bytes = end.wrapping_sub(start).min(MAX_COPY_BYTES);
+    if !ring::has_room_for(bytes) {
+        slot.has_failed = 1;
+        return;
+    }
+    (slot.position, slot.window.copy_end) = (start, start + bytes);
+    repeat((MAX_COPY_BYTES / PAGE_BYTES) as u32 + 1, move |_| {
+        send_page(slot, memory)
+    });
+}
+
+/// Leaves in `slot.position` where the ordinary stack was when a handler took over on the alternate
+/// one, or 0. The signal frame lies below the saved vector registers, and names that stack.
+#[inline(always)]
+fn find_interrupted_sp(
+    slot: &mut Slot,
+    alternate: u64,
+    alternate_end: u64,
+    memory: impl UserMemory,
+) {
+    const LARGEST_SIGNAL_FRAME_WORDS: u32 = 2048;
+    slot.position = 0;
+    repeat(LARGEST_SIGNAL_FRAME_WORDS, move |words| {
+        let address = (alternate_end & !7) - 8 * (u64::from(words) + 3);
+        let mut stack = [0_u64; 3];
+        memory.read_into(bytemuck::bytes_of_mut(&mut stack), address);
+        if stack[0] != alternate || stack[2] != alternate_end - alternate {
+            return Flow::Continue;
+        }
+        let saved_sp = address - signal_frame::ALTERNATE_STACK + signal_frame::SP;
+        memory.read_into(bytemuck::bytes_of_mut(&mut slot.position), saved_sp);
+        Flow::Break
+    });
 }
 
 /// A page at a time, since one that was never touched cannot be read and holds nothing.

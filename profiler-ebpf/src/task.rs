@@ -4,7 +4,7 @@ use aya_ebpf::helpers::generated as helper;
 use profiler_common::layout::Member;
 
 use crate::{
-    bpf::fresh,
+    bpf::{fresh, opaque},
     kernel::{address_of, get, offset, read},
     maps::SETTINGS,
 };
@@ -86,7 +86,11 @@ fn upid(pid: u64, level: u64) -> u64 {
 fn id_in_our_namespace(task: u64) -> u32 {
     let pid: u64 = get(task, Member::TaskThreadPid);
     let deepest: u32 = get(pid, Member::PidLevel);
-    for level in (1..NAMESPACE_LEVELS).take_while(|&level| level <= deepest.into()) {
+    for level in 1..NAMESPACE_LEVELS {
+        // Linux 6.1 refuses the loop that the compiler makes of the two bounds together.
+        if opaque(level) > deepest.into() {
+            break;
+        }
         let namespace: u64 = get(upid(pid, level), Member::UpidNamespace);
         if get::<u32>(namespace, Member::PidNamespaceInode) == fresh(&SETTINGS.pid_namespace) {
             return read(upid(pid, level));

@@ -21,5 +21,6 @@ FRAME int descend(int depth, double ms)
 int main(int argc, char **argv)
 {
     READY();
-    return argc == 3 ? descend(atoi(argv[1]), atof(argv[2])) : 2;
+    descend(atoi(argv[argc - 2]), atof(argv[argc - 1]));
+    return 0;
 }

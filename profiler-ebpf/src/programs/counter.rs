@@ -63,7 +63,7 @@ fn count_skipped_ticks(context: &PerfEventContext, cpu: &mut CpuState, period: u
         && cpu.last_tick_ns != 0
         && period != 0
         && gap > period
-        && gap % period == 0
+        && gap.is_multiple_of(period)
     {
         count_losses(Loss::Skipped, gap / period - 1);
     }

@@ -1,35 +1,73 @@
-//! Offsets in the running kernel's structures, from its BTF.
+//! Offsets in the running kernel's structures, from its BTF (`Documentation/bpf/btf.rst`).
+//!
+//! aya does not show a structure's members, and the crate that does is under the LGPL.
+
+use std::{ffi::CStr, fs};
 
 use anyhow::{Context, Result};
-use btf_rs::{Backend, Struct, Type};
 use profiler_common::layout::{ABSENT, Layout, Member};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Hint, failure};
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
+const MAGIC_AND_VERSION: u32 = 0x01_eb9f;
+
+mod kind {
+    pub const STRUCT: u32 = 4;
+    pub const UNION: u32 = 5;
+    pub const TYPEDEF: u32 = 8;
+    pub const VOLATILE: u32 = 9;
+    pub const CONST: u32 = 10;
+}
 
 pub struct Btf {
-    types: btf_rs::Btf,
-    structs: FxHashMap<String, u32>,
+    bytes: Vec<u8>,
+    strings: usize,
+    /// Where each type's record starts, by id from 1.
+    types: Vec<u32>,
+    structs: FxHashMap<Box<[u8]>, u32>,
+}
+
+/// `struct btf_type`.
+struct Type {
+    name: u32,
+    kind: u32,
+    members: usize,
+    /// Whether members' offsets have a bit-field's width in their top byte.
+    has_widths: bool,
+    refers_to: u32,
+    /// Where what follows the record starts.
+    tail: usize,
 }
 
 impl Btf {
     pub fn of_running_kernel() -> Result<Self> {
-        // Mapping is quicker, but possible only since Linux 6.16.
-        let types = btf_rs::Btf::from_file_with_backend(PATH, Backend::Mmap)
-            .or_else(|_| btf_rs::Btf::from_file_with_backend(PATH, Backend::Cache))
+        (fs::read(PATH).map_err(anyhow::Error::from))
+            .and_then(|bytes| Self::parse(bytes).context("its format is unknown"))
             .with_context(|| format!("cannot read the kernel's type information (BTF) at {PATH}"))
-            .hint("use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as distributions' are, with /sys mounted")?;
-        let mut structs = FxHashMap::default();
-        for (id, found) in (1..).map_while(|id| Some((id, types.resolve_type_by_id(id).ok()?))) {
-            if let Type::Struct(found) = found
-                && let Ok(name) = types.resolve_name(&found)
-            {
-                structs.entry(name).or_insert(id);
-            }
+            .hint("use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as distributions' are, with /sys mounted")
+    }
+
+    fn parse(bytes: Vec<u8>) -> Option<Self> {
+        let mut btf = Self { bytes, strings: 0, types: Vec::new(), structs: FxHashMap::default() };
+        let [magic, header, types, types_length, strings] = btf.words(0)?;
+        if magic & 0xff_ffff != MAGIC_AND_VERSION {
+            return None;
         }
-        Ok(Self { types, structs })
+        btf.strings = header as usize + strings as usize;
+        let mut position = header as usize + types as usize;
+        let end = position + types_length as usize;
+        while position < end {
+            let found = btf.type_at(position)?;
+            btf.types.push(position as u32);
+            if found.kind == kind::STRUCT {
+                btf.structs.entry(btf.name(found.name)?.into()).or_insert(btf.types.len() as u32);
+            }
+            // A newer kind has a length that we cannot know; the types before it may be enough.
+            position = tail_bytes(&found).map_or(end, |bytes| found.tail + bytes);
+        }
+        Some(btf)
     }
 
     pub fn layout(&self) -> Result<Layout> {
@@ -49,51 +87,85 @@ impl Btf {
     }
 
     pub fn bit_offset(&self, path: &str) -> Result<u32> {
-        path.split('|')
-            .find_map(|spelling| self.follow(spelling))
-            .ok_or_else(|| {
-                let hint = "this kernel is not supported: Linux 6.1 and later on x86-64 are";
-                failure(
-                    format!("the kernel's type information has no `{path}`"),
-                    hint,
-                )
-            })
+        path.split('|').find_map(|spelling| self.follow(spelling)).ok_or_else(|| {
+            let hint = "this kernel is not supported: Linux 6.1 and later on x86-64 are";
+            failure(format!("the kernel's type information has no `{path}`"), hint)
+        })
     }
 
     fn follow(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
-        let mut within = self
-            .types
-            .resolve_type_by_id(*self.structs.get(names.next()?)?)
-            .ok()?;
-        let mut bits = 0;
-        for name in names {
-            let (offset, member) = self.member(&self.members(within)?, name)?;
-            (bits, within) = (bits + offset, member);
-        }
-        Some(bits)
+        let outermost = *self.structs.get(names.next()?.as_bytes())?;
+        let step = |(bits, within), name| self.member(within, name).map(|(offset, id)| (bits + offset, id));
+        names.try_fold((0, outermost), step).map(|(bits, _)| bits)
     }
 
-    /// Looks inside anonymous structures and unions too.
-    fn member(&self, within: &Struct, name: &str) -> Option<(u32, Type)> {
-        within.members.iter().find_map(|member| {
-            let found = || self.types.resolve_chained_type(member).ok();
-            let (offset, found) = match self.types.resolve_name(member).unwrap_or_default() {
-                own if own == name => (0, found()?),
-                own if own.is_empty() => self.member(&self.members(found()?)?, name)?,
-                _ => return None,
-            };
-            Some((member.bit_offset() + offset, found))
-        })
-    }
-
-    fn members(&self, of: Type) -> Option<Struct> {
-        match of {
-            Type::Struct(members) | Type::Union(members) => Some(members),
-            Type::Typedef(_) | Type::Const(_) | Type::Volatile(_) => {
-                self.members(self.types.resolve_chained_type(of.as_btf_type()?).ok()?)
-            }
+    /// A member's offset in bits, and its type. It may lie in an anonymous structure or union.
+    fn member(&self, within: u32, name: &str) -> Option<(u32, u32)> {
+        let within = self.type_at(*self.types.get((within as usize).checked_sub(1)?)? as usize)?;
+        match within.kind {
+            kind::TYPEDEF | kind::VOLATILE | kind::CONST => self.member(within.refers_to, name),
+            kind::STRUCT | kind::UNION => (0..within.members).find_map(|index| {
+                let [own_name, id, offset] = self.words(within.tail + 12 * index)?;
+                let offset = if within.has_widths { offset & 0xff_ffff } else { offset };
+                match self.name(own_name)? {
+                    [] => self.member(id, name).map(|(inner, id)| (offset + inner, id)),
+                    own_name => (own_name == name.as_bytes()).then_some((offset, id)),
+                }
+            }),
             _ => None,
         }
+    }
+
+    fn type_at(&self, position: usize) -> Option<Type> {
+        let [name, info, refers_to] = self.words(position)?;
+        let (kind, members, has_widths) = (info >> 24 & 0x7f, info as usize & 0xff_ffff, info >> 31 == 1);
+        Some(Type { name, kind, members, has_widths, refers_to, tail: position + 12 })
+    }
+
+    fn words<const N: usize>(&self, position: usize) -> Option<[u32; N]> {
+        let words = self.bytes.get(position..position + 4 * N)?.as_chunks().0;
+        Some(std::array::from_fn(|index| u32::from_ne_bytes(words[index])))
+    }
+
+    fn name(&self, offset: u32) -> Option<&[u8]> {
+        Some(CStr::from_bytes_until_nul(self.bytes.get(self.strings + offset as usize..)?).ok()?.to_bytes())
+    }
+}
+
+/// What follows a type's record, for each `BTF_KIND_*`.
+fn tail_bytes(of: &Type) -> Option<usize> {
+    Some(match of.kind {
+        // PTR, FWD, TYPEDEF to FUNC, FLOAT, TYPE_TAG
+        2 | 7..=12 | 16 | 18 => 0,
+        // INT, VAR, DECL_TAG
+        1 | 14 | 17 => 4,
+        // ARRAY
+        3 => 12,
+        // ENUM, FUNC_PROTO
+        6 | 13 => 8 * of.members,
+        // STRUCT, UNION, DATASEC, ENUM64
+        4 | 5 | 15 | 19 => 12 * of.members,
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use profiler_common::arch::register;
+
+    use super::*;
+
+    #[test]
+    fn offsets_agree_with_the_abi() {
+        let btf = Btf::of_running_kernel().unwrap();
+        for (path, register) in [("pt_regs.bp", register::BP), ("pt_regs.nothing|pt_regs.sp", register::SP)] {
+            assert_eq!(btf.offset(path).unwrap(), u32::from(register) * 8);
+        }
+        // In an anonymous union, and a bit-field.
+        assert_eq!(btf.offset("perf_event_attr.sample_freq").unwrap(), 16);
+        assert_eq!(btf.bit_offset("perf_event_attr.exclude_user").unwrap(), 40 * 8 + 4);
+        assert!(btf.offset("task_struct.nothing").is_err());
+        assert!(btf.layout().is_ok());
     }
 }

@@ -64,11 +64,7 @@ impl Recipe {
             .as_mut()
             .filter(|_| target.runtime_hints && target.scope.follows_command)
         {
-            command.environment.extend(
-                runtime::launch_environment()
-                    .into_iter()
-                    .map(|(key, value)| (key.into(), value)),
-            );
+            runtime::add_hints(&mut command.environment);
         }
         let reach = match (target.runtime_hints, target.scope.is_machine_wide()) {
             (false, _) => Reach::Nobody,

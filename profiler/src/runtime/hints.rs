@@ -21,14 +21,6 @@ pub fn add_hints(environment: &mut BTreeMap<OsString, OsString>) {
     }
 }
 
-/// The same variables, for a command that gets our own environment.
-pub fn launch_environment() -> Vec<(OsString, OsString)> {
-    let mut environment = std::env::vars_os().collect();
-    add_hints(&mut environment);
-    environment.retain(|key, _| engines().any(|engine| key == engine.variable));
-    environment.into_iter().collect()
-}
-
 /// Says which of those settings took effect in `profile`.
 pub fn hint_notes(profile: &Profile) -> Vec<String> {
     let notes = engines_in(profile).map(|engine| {

@@ -10,7 +10,7 @@ mod place;
 use std::ops::Range;
 
 use bytes::Bytes;
-pub use hints::{add_hints, hint_notes, launch_environment};
+pub use hints::{add_hints, hint_notes};
 pub use jit::{JitNames, JitProcess};
 pub use place::Place;
 use profiler_common::rule::Rule;

@@ -92,7 +92,7 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
             let addresses = row.start_address()..row.end_address();
             for address in addresses.clone().take(16).chain(addresses.last()) {
                 let offset = address - segment.address + segment.offset;
-                let page = pages.entry(offset & !PAGE_MASK).or_insert_with(|| page::rules(&frames, &elf, offset & !PAGE_MASK));
+                let page = pages.entry(offset & !PAGE_MASK).or_insert_with(|| page::rules(&frames, None, &elf, offset & !PAGE_MASK));
                 let (_, rule) = page[page.partition_point(|&(start, _)| u64::from(start) <= offset & PAGE_MASK) - 1];
                 *checked.entry(rule.kind).or_default() += 1;
                 if rule.kind == kind::UNSUPPORTED {

@@ -12,12 +12,19 @@ use super::{
     cfi::{CallFrames, Reader, Section, Segment},
 };
 
+use crate::runtime::FunctionTable;
+
 const PAGE_BYTES: u64 = 1 << PAGE_SHIFT;
 /// Bounds the work that a hostile file can cause. Real pages need a few thousand.
 const MAX_CFI_ROWS: usize = 1 << 20;
 
 /// The rules from file offset `start` on, each with its distance from there. The first is at 0.
-pub fn rules(frames: &CallFrames, elf: &[u8], start: u64) -> Vec<(u16, Rule)> {
+pub fn rules(
+    frames: &CallFrames,
+    runtime: Option<&dyn FunctionTable>,
+    elf: &[u8],
+    start: u64,
+) -> Vec<(u16, Rule)> {
     let mut canvas = Canvas {
         elf,
         start,
@@ -25,6 +32,11 @@ pub fn rules(frames: &CallFrames, elf: &[u8], start: u64) -> Vec<(u16, Rule)> {
         bytes: vec![0; PAGE_BYTES as usize],
         rows_left: MAX_CFI_ROWS,
     };
+    if let Some(table) = runtime {
+        frames
+            .code_segments()
+            .for_each(|segment| canvas.paint_runtime(table, segment));
+    }
     canvas.paint_signal_trampolines();
     for segment in frames.code_segments() {
         canvas.paint_section(&frames.debug_frame(), segment);
@@ -55,6 +67,19 @@ impl Canvas<'_> {
         let range = within(offsets.start)..within(offsets.end);
         if !range.is_empty() {
             self.bytes[range].fill(self.rules.insert_full(rule).0 as u32);
+        }
+    }
+
+    fn paint_runtime(&mut self, table: &dyn FunctionTable, segment: &Segment) {
+        let address =
+            |offset: u64| offset.saturating_sub(segment.offset).min(segment.size) + segment.address;
+        let offset = |address: u64| {
+            address.saturating_sub(segment.address).min(segment.size) + segment.offset
+        };
+        for (addresses, rule) in
+            table.unwind_rules(address(self.start)..address(self.start + PAGE_BYTES))
+        {
+            self.paint(offset(addresses.start)..offset(addresses.end), rule);
         }
     }
 

@@ -20,7 +20,7 @@ fn sensitive_offsets() -> Vec<usize> {
 fn check_first_pages(elf: &[u8], first_code: u64) {
     let frames = CallFrames::parse(elf);
     for start in [0, first_code & !PAGE_MASK, 1 << 35] {
-        let rows = page::rules(&frames, elf, start);
+        let rows = page::rules(&frames, None, elf, start);
         assert_eq!(rows[0].0, 0);
         assert!(rows.is_sorted_by(|a, b| a.0 < b.0 && a.1 != b.1));
         assert!(rows.iter().all(|&(start, rule)| u64::from(start) <= PAGE_MASK && rule.kind <= kind::UNSUPPORTED));

@@ -2,6 +2,7 @@
 
 use std::{collections::hash_map::Entry, mem, sync::Arc};
 
+use bytes::Bytes;
 use indexmap::IndexSet;
 use profiler_common::{
     frame::{CodeId, Frame},
@@ -10,7 +11,11 @@ use profiler_common::{
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{CallFrames, page};
-use crate::{process::MappedFile, shield::shielded};
+use crate::{
+    process::MappedFile,
+    runtime::{self, FunctionTable},
+    shield::shielded,
+};
 
 /// The bytes behind a code id.
 pub struct Source {
@@ -19,8 +24,16 @@ pub struct Source {
     pub shift: u64,
 }
 
+struct Contents(Arc<MappedFile>);
+
+impl AsRef<[u8]> for Contents {
+    fn as_ref(&self) -> &[u8] {
+        self.0.bytes()
+    }
+}
+
 pub struct Tables {
-    frames: FxHashMap<CodeId, CallFrames>,
+    frames: FxHashMap<CodeId, (CallFrames, Option<Box<dyn FunctionTable>>)>,
     pages: FxHashMap<u64, Page>,
     rows: Vec<Row>,
     rules: IndexSet<Rule, FxBuildHasher>,
@@ -48,12 +61,16 @@ impl Tables {
             Entry::Vacant(vacant) => {
                 let mut build = |source: &Source| {
                     let elf = source.file.bytes();
-                    let frames = self
-                        .frames
-                        .entry(frame.code())
-                        .or_insert_with(|| CallFrames::parse(elf));
+                    let (frames, runtime) = self.frames.entry(frame.code()).or_insert_with(|| {
+                        let bytes = Bytes::from_owner(Contents(source.file.clone()));
+                        (
+                            CallFrames::parse(elf),
+                            runtime::function_table(&bytes).ok().flatten(),
+                        )
+                    });
                     Ok(page::rules(
                         frames,
+                        runtime.as_deref(),
                         elf,
                         (frame.offset() & !PAGE_MASK) + source.shift,
                     ))

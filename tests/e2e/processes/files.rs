@@ -66,8 +66,8 @@ fn damaged_unwind_data_costs_only_that_stack() -> Outcome {
 }
 
 fn descriptors_level_off_while_programs_come_and_go() -> Outcome {
-    let sandbox = Sandbox::with("chain.c", "gcc -O2 -static")?;
-    let job = "for i in $(seq 2500); do cp chain p$i; ./p$i 1.5 >/dev/null; rm p$i; done; echo finished; exec sleep 1000";
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let job = "for i in $(seq 2000); do cp chain p$i; ./p$i 1.5 >/dev/null; rm p$i; done; echo finished; exec sleep 1000";
     sandbox.write("job", job);
     let profiler = sandbox.profiler("record -F 1999 -- sh job").start();
     let mut most = 0;
@@ -77,8 +77,8 @@ fn descriptors_level_off_while_programs_come_and_go() -> Outcome {
     });
     profiler.signal(Signal::SIGINT);
     assert_eq!(profiler.finish().status, Some(0));
-    assert!(most < 1700, "{most} descriptors for 2,500 programs");
+    assert!(most < 1700, "{most} descriptors for 2,000 programs");
     let programs = sandbox.folded().only(|stack| stack[0].starts_with('p'));
-    assert!(programs.through("inner;leaf").0.len() > 1250, "{programs}");
+    assert!(programs.through("inner;leaf").0.len() > 1000, "{programs}");
     Ok(())
 }

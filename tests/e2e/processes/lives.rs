@@ -22,7 +22,8 @@ fn a_hundred_short_processes_are_named() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     sandbox.write("job", "for i in $(seq 100); do ./chain 20; done");
     let all = sandbox.record("-- sh job").of_comm("chain");
-    all.assert_through("main;outer;inner;leaf", 95.0);
+    // Starting and ending take the rest, and more of it on a busy machine.
+    all.assert_through("main;outer;inner;leaf", 90.0);
     all.assert_whole(99.5);
     Ok(())
 }

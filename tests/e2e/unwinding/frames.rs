@@ -15,8 +15,10 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
+const FRAMES: &str = "gcc -O2 -fno-builtin -fomit-frame-pointer -lm";
+
 fn frames(kind: &str) -> Result<Folded, Skip> {
-    let sandbox = Sandbox::with("frames.c", "gcc -O2 -fno-builtin -fomit-frame-pointer -lm")?;
+    let sandbox = Sandbox::with("frames.c", FRAMES)?;
     Ok(sandbox.record(&format!("-F 1999 -- ./frames {kind} 300")))
 }
 
@@ -49,8 +51,12 @@ fn signal_frames_lead_to_the_interrupted_function() -> Outcome {
 }
 
 fn the_vdso_and_plt_stubs_have_callers() -> Outcome {
-    let in_vdso = frames("vdso")?.only(|stack| stack.last().unwrap().contains("vdso") && stack.last().unwrap() != "in_vdso");
-    in_vdso.assert_through("main;in_vdso", 100.0);
+    let sandbox = Sandbox::with("frames.c", FRAMES)?;
+    sandbox.record("-- ./frames vdso 300").assert_through("main;in_vdso", 95.0);
+    let rows = sandbox.profiler("report --json").succeeds().json()["rows"].take();
+    let is_vdso = |row: &&serde_json::Value| row["object"].as_str().unwrap().contains("vdso");
+    let in_vdso: f64 = rows.as_array().unwrap().iter().filter(is_vdso).map(|row| row["self"].as_f64().unwrap()).sum();
+    assert!(in_vdso > 20.0, "{rows:#}");
     frames("plt")?.through("sin@plt").assert_through("main;in_plt;sin@plt", 100.0);
     Ok(())
 }

@@ -46,7 +46,10 @@ fn a_deadlock_shows_both_lock_sites() -> Outcome {
     assert_blocked_throughout(&sandbox, &stacks, &["main;deadlock"]);
     assert_eq!(stacks.0.len(), 3, "{stacks}");
     let report = sandbox.profiler("report --stdio").succeeds().stdout;
-    assert!(report.contains("sleeping  waits: holds_left > wants_right > "), "{report}");
+    assert!(
+        report.contains("sleeping  waits: holds_left > wants_right > "),
+        "{report}"
+    );
     Ok(())
 }
 

@@ -29,7 +29,9 @@ fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
     assert_within(3.0, stacks.total(), elapsed, &all);
     // Emulation makes a system call take milliseconds, and drops the ticks that would show it.
     if need::vm().is_ok() {
-        return Err(Skip::Unobtainable("a CPU that is not emulated, for the shares".into()));
+        return Err(Skip::Unobtainable(
+            "a CPU that is not emulated, for the shares".into(),
+        ));
     }
     assert_within(3.0, stacks.through("doze").total(), asleep, &all);
     let share = stacks.percent(&stacks.through("doze"));
@@ -48,7 +50,10 @@ fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
 
     let by_state = sandbox.profiler("report --stdio --sort state").succeeds();
     for state in ["sleeping", "running"] {
-        let mut rows = by_state.stdout.lines().filter(|line| !line.starts_with('#'));
+        let mut rows = by_state
+            .stdout
+            .lines()
+            .filter(|line| !line.starts_with('#'));
         assert!(rows.any(|row| row.contains(state)), "{}", by_state.stdout);
     }
     Ok(())
