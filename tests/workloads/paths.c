@@ -1,8 +1,10 @@
-/* Equal work at the end of 2^14 distinct call paths.
+/* Equal work at the end of 2^LEVELS distinct call paths.
  * Usage: paths CPU_MS */
 #include "spin.h"
 
+#ifndef LEVELS
 #define LEVELS 14
+#endif
 
 static FRAME void left(unsigned path, int level);
 static FRAME void right(unsigned path, int level);

@@ -50,7 +50,12 @@ impl Btf {
     }
 
     fn parse(bytes: Vec<u8>) -> Option<Self> {
-        let mut btf = Self { bytes, strings: 0, types: Vec::new(), structs: FxHashMap::default() };
+        let mut btf = Self {
+            bytes,
+            strings: 0,
+            types: Vec::new(),
+            structs: FxHashMap::default(),
+        };
         let [magic, header, types, types_length, strings] = btf.words(0)?;
         if magic & 0xff_ffff != MAGIC_AND_VERSION {
             return None;
@@ -62,7 +67,9 @@ impl Btf {
             let found = btf.type_at(position)?;
             btf.types.push(position as u32);
             if found.kind == kind::STRUCT {
-                btf.structs.entry(btf.name(found.name)?.into()).or_insert(btf.types.len() as u32);
+                btf.structs
+                    .entry(btf.name(found.name)?.into())
+                    .or_insert(btf.types.len() as u32);
             }
             // A newer kind has a length that we cannot know; the types before it may be enough.
             position = tail_bytes(&found).map_or(end, |bytes| found.tail + bytes);
@@ -87,16 +94,24 @@ impl Btf {
     }
 
     pub fn bit_offset(&self, path: &str) -> Result<u32> {
-        path.split('|').find_map(|spelling| self.follow(spelling)).ok_or_else(|| {
-            let hint = "this kernel is not supported: Linux 6.1 and later on x86-64 are";
-            failure(format!("the kernel's type information has no `{path}`"), hint)
-        })
+        path.split('|')
+            .find_map(|spelling| self.follow(spelling))
+            .ok_or_else(|| {
+                let hint = "this kernel is not supported: Linux 6.1 and later on x86-64 are";
+                failure(
+                    format!("the kernel's type information has no `{path}`"),
+                    hint,
+                )
+            })
     }
 
     fn follow(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
         let outermost = *self.structs.get(names.next()?.as_bytes())?;
-        let step = |(bits, within), name| self.member(within, name).map(|(offset, id)| (bits + offset, id));
+        let step = |(bits, within), name| {
+            self.member(within, name)
+                .map(|(offset, id)| (bits + offset, id))
+        };
         names.try_fold((0, outermost), step).map(|(bits, _)| bits)
     }
 
@@ -107,9 +122,15 @@ impl Btf {
             kind::TYPEDEF | kind::VOLATILE | kind::CONST => self.member(within.refers_to, name),
             kind::STRUCT | kind::UNION => (0..within.members).find_map(|index| {
                 let [own_name, id, offset] = self.words(within.tail + 12 * index)?;
-                let offset = if within.has_widths { offset & 0xff_ffff } else { offset };
+                let offset = if within.has_widths {
+                    offset & 0xff_ffff
+                } else {
+                    offset
+                };
                 match self.name(own_name)? {
-                    [] => self.member(id, name).map(|(inner, id)| (offset + inner, id)),
+                    [] => self
+                        .member(id, name)
+                        .map(|(inner, id)| (offset + inner, id)),
                     own_name => (own_name == name.as_bytes()).then_some((offset, id)),
                 }
             }),
@@ -119,17 +140,34 @@ impl Btf {
 
     fn type_at(&self, position: usize) -> Option<Type> {
         let [name, info, refers_to] = self.words(position)?;
-        let (kind, members, has_widths) = (info >> 24 & 0x7f, info as usize & 0xff_ffff, info >> 31 == 1);
-        Some(Type { name, kind, members, has_widths, refers_to, tail: position + 12 })
+        let (kind, members, has_widths) = (
+            info >> 24 & 0x7f,
+            info as usize & 0xff_ffff,
+            info >> 31 == 1,
+        );
+        Some(Type {
+            name,
+            kind,
+            members,
+            has_widths,
+            refers_to,
+            tail: position + 12,
+        })
     }
 
     fn words<const N: usize>(&self, position: usize) -> Option<[u32; N]> {
         let words = self.bytes.get(position..position + 4 * N)?.as_chunks().0;
-        Some(std::array::from_fn(|index| u32::from_ne_bytes(words[index])))
+        Some(std::array::from_fn(|index| {
+            u32::from_ne_bytes(words[index])
+        }))
     }
 
     fn name(&self, offset: u32) -> Option<&[u8]> {
-        Some(CStr::from_bytes_until_nul(self.bytes.get(self.strings + offset as usize..)?).ok()?.to_bytes())
+        Some(
+            CStr::from_bytes_until_nul(self.bytes.get(self.strings + offset as usize..)?)
+                .ok()?
+                .to_bytes(),
+        )
     }
 }
 
@@ -159,12 +197,18 @@ mod tests {
     #[test]
     fn offsets_agree_with_the_abi() {
         let btf = Btf::of_running_kernel().unwrap();
-        for (path, register) in [("pt_regs.bp", register::BP), ("pt_regs.nothing|pt_regs.sp", register::SP)] {
+        for (path, register) in [
+            ("pt_regs.bp", register::BP),
+            ("pt_regs.nothing|pt_regs.sp", register::SP),
+        ] {
             assert_eq!(btf.offset(path).unwrap(), u32::from(register) * 8);
         }
         // In an anonymous union, and a bit-field.
         assert_eq!(btf.offset("perf_event_attr.sample_freq").unwrap(), 16);
-        assert_eq!(btf.bit_offset("perf_event_attr.exclude_user").unwrap(), 40 * 8 + 4);
+        assert_eq!(
+            btf.bit_offset("perf_event_attr.exclude_user").unwrap(),
+            40 * 8 + 4
+        );
         assert!(btf.offset("task_struct.nothing").is_err());
         assert!(btf.layout().is_ok());
     }

@@ -166,7 +166,7 @@ impl<'a> Drain<'a> {
             }
         }
         self.kernel.take_all(counts, |key, tally| {
-            drop(self.ledger.add_sample(key, tally))
+            self.ledger.add_sample(key, tally);
         })?;
         self.ledger.add_spilled_samples();
         for (probe, _) in &mut self.probes {

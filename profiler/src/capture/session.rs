@@ -56,11 +56,9 @@ impl Options<'_> {
 pub enum Progress {
     /// Samples are being taken. A launched command starts after this.
     Started,
-    /// `kernel_time` is what the samples of timers and counters have cost so far.
     Running {
         elapsed: Duration,
         samples: u64,
-        kernel_time: Duration,
     },
     /// No more samples are taken; the last are being named.
     Stopped,
@@ -248,8 +246,8 @@ impl Session<'_, '_> {
                     self.drain.read_ring()?;
                     self.drain.poll()?;
                     kernel_log.iter_mut().for_each(EbpfLogger::flush);
-                    let (samples, kernel_time) = (self.drain.kernel.samples_so_far(), self.drain.kernel.time_spent());
-                    (self.options.on_progress)(Progress::Running { elapsed: began.elapsed(), samples, kernel_time });
+                    let samples = self.drain.kernel.samples_so_far();
+                    (self.options.on_progress)(Progress::Running { elapsed: began.elapsed(), samples });
                     if self.attached.as_mut().is_some_and(Attached::have_ended) {
                         return Ok(false);
                     }

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use gimli::{CfaRule, EvaluationResult, Location, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value, X86_64};
+use gimli::{
+    CfaRule, EvaluationResult, Location, Register, RegisterRule, UnwindContext, UnwindExpression,
+    UnwindSection, UnwindTableRow, Value, X86_64,
+};
 use profiler_common::{
     arch::register::{BP, BX, FROM_DWARF, IP, SP},
     frame::mix,
@@ -33,27 +36,43 @@ struct Reference<'a, S> {
 
 impl<'a, S: UnwindSection<Reader<'a>>> Reference<'_, S> {
     fn value(&self, register: Register) -> u64 {
-        self.before.registers.get(FROM_DWARF.get(usize::from(register.0)).copied().unwrap_or(IP))
+        self.before.registers.get(
+            FROM_DWARF
+                .get(usize::from(register.0))
+                .copied()
+                .unwrap_or(IP),
+        )
     }
 
     fn evaluate(&self, expression: &UnwindExpression<usize>, cfa: Option<u64>) -> u64 {
-        let mut evaluation = expression.get(self.section).unwrap().evaluation(arch::ENCODING);
-        cfa.into_iter().for_each(|cfa| evaluation.set_initial_value(cfa));
+        let mut evaluation = expression
+            .get(self.section)
+            .unwrap()
+            .evaluation(arch::ENCODING);
+        cfa.into_iter()
+            .for_each(|cfa| evaluation.set_initial_value(cfa));
         let mut state = evaluation.evaluate();
         loop {
             state = match state.unwrap() {
-                EvaluationResult::RequiresRegister { register, .. } => evaluation.resume_with_register(Value::Generic(self.value(register))),
-                EvaluationResult::RequiresMemory { address, .. } => evaluation.resume_with_memory(Value::Generic(Noise.stack_word(address).unwrap())),
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    evaluation.resume_with_register(Value::Generic(self.value(register)))
+                }
+                EvaluationResult::RequiresMemory { address, .. } => evaluation
+                    .resume_with_memory(Value::Generic(Noise.stack_word(address).unwrap())),
                 _ => break,
             };
         }
-        let Location::Address { address } = evaluation.result()[0].location else { panic!("not an address") };
+        let Location::Address { address } = evaluation.result()[0].location else {
+            panic!("not an address")
+        };
         address
     }
 
     fn cfa(&self) -> u64 {
         match self.row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => self.value(*register).wrapping_add_signed(*offset),
+            CfaRule::RegisterAndOffset { register, offset } => {
+                self.value(*register).wrapping_add_signed(*offset)
+            }
             CfaRule::Expression(expression) => self.evaluate(expression, None),
         }
     }
@@ -63,10 +82,14 @@ impl<'a, S: UnwindSection<Reader<'a>>> Reference<'_, S> {
         match self.row.register(register) {
             None if register == X86_64::RSP => Some(self.cfa()),
             None | Some(RegisterRule::SameValue) => Some(self.value(register)),
-            Some(RegisterRule::Offset(offset)) => Noise.stack_word(self.cfa().wrapping_add_signed(offset)),
+            Some(RegisterRule::Offset(offset)) => {
+                Noise.stack_word(self.cfa().wrapping_add_signed(offset))
+            }
             Some(RegisterRule::ValOffset(offset)) => Some(self.cfa().wrapping_add_signed(offset)),
             Some(RegisterRule::Register(other)) => Some(self.value(other)),
-            Some(RegisterRule::Expression(expression)) => Noise.stack_word(self.evaluate(&expression, Some(self.cfa()))),
+            Some(RegisterRule::Expression(expression)) => {
+                Noise.stack_word(self.evaluate(&expression, Some(self.cfa())))
+            }
             Some(_) => None,
         }
     }
@@ -75,25 +98,39 @@ impl<'a, S: UnwindSection<Reader<'a>>> Reference<'_, S> {
 /// The C library that this test runs with.
 pub fn libc() -> Vec<u8> {
     let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-    std::fs::read(maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap()).unwrap()
+    std::fs::read(
+        maps.split_whitespace()
+            .find(|word| word.contains("/libc.so"))
+            .unwrap(),
+    )
+    .unwrap()
 }
 
 #[test]
 fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
     let elf = libc();
     let frames = CallFrames::parse(&elf);
-    let (section, segment) = (frames.eh_frame(&elf).unwrap(), frames.code_segments().next().unwrap());
+    let (section, segment) = (
+        frames.eh_frame(&elf).unwrap(),
+        frames.code_segments().next().unwrap(),
+    );
     let (mut pages, mut checked) = (HashMap::new(), HashMap::<u8, usize>::new());
     let mut context = UnwindContext::new();
     for fde in section.around(segment.address..segment.address + segment.size) {
-        let mut rows = fde.rows(&section.frames, &section.bases, &mut context).unwrap();
+        let mut rows = fde
+            .rows(&section.frames, &section.bases, &mut context)
+            .unwrap();
         while let Some(row) = rows.next_row().unwrap() {
             // A PLT stub's rule depends on the address, and any rule can be misplaced at an edge.
             let addresses = row.start_address()..row.end_address();
             for address in addresses.clone().take(16).chain(addresses.last()) {
                 let offset = address - segment.address + segment.offset;
-                let page = pages.entry(offset & !PAGE_MASK).or_insert_with(|| page::rules(&frames, None, &elf, offset & !PAGE_MASK));
-                let (_, rule) = page[page.partition_point(|&(start, _)| u64::from(start) <= offset & PAGE_MASK) - 1];
+                let page = pages
+                    .entry(offset & !PAGE_MASK)
+                    .or_insert_with(|| page::rules(&frames, None, &elf, offset & !PAGE_MASK));
+                let (_, rule) = page[page
+                    .partition_point(|&(start, _)| u64::from(start) <= offset & PAGE_MASK)
+                    - 1];
                 *checked.entry(rule.kind).or_default() += 1;
                 if rule.kind == kind::UNSUPPORTED {
                     continue;
@@ -101,23 +138,54 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
                 let mut before: Cursor = bytemuck::Zeroable::zeroed();
                 before.registers.0 = std::array::from_fn(|register| (register as u64 + 1) << 24);
                 before.registers.set(IP, address);
-                let reference = Reference { section: &section.frames, row, before: &before };
+                let reference = Reference {
+                    section: &section.frames,
+                    row,
+                    before: &before,
+                };
                 let mut after = before;
                 let outcome = after.step(&rule, &mut Noise);
                 let Some(return_address) = reference.restored(X86_64::RA) else {
                     assert_eq!(outcome, Err(End::Whole), "at {address:#x}");
                     continue;
                 };
-                let expected = |register, saved| if saved == LOST { Some(0) } else { reference.restored(register) };
+                let expected = |register, saved| {
+                    if saved == LOST {
+                        Some(0)
+                    } else {
+                        reference.restored(register)
+                    }
+                };
                 assert_eq!(
-                    (outcome, [IP, SP, BP, BX].map(|register| Some(after.registers.get(register)))),
-                    (Ok(()), [Some(return_address), reference.restored(X86_64::RSP), expected(X86_64::RBP, rule.saved_bp), expected(X86_64::RBX, rule.saved_bx)]),
+                    (
+                        outcome,
+                        [IP, SP, BP, BX].map(|register| Some(after.registers.get(register)))
+                    ),
+                    (
+                        Ok(()),
+                        [
+                            Some(return_address),
+                            reference.restored(X86_64::RSP),
+                            expected(X86_64::RBP, rule.saved_bp),
+                            expected(X86_64::RBX, rule.saved_bx)
+                        ]
+                    ),
                     "at {address:#x}: {rule:?}"
                 );
             }
         }
     }
-    assert!(checked[&kind::OFFSET] > 100_000 && checked[&kind::SIGNAL] > 0 && checked[&kind::OUTERMOST] > 0, "{checked:?}");
-    assert!(checked.get(&kind::UNSUPPORTED).is_none_or(|&count| count * 500 < checked[&kind::OFFSET]), "{checked:?}");
+    assert!(
+        checked[&kind::OFFSET] > 100_000
+            && checked[&kind::SIGNAL] > 0
+            && checked[&kind::OUTERMOST] > 0,
+        "{checked:?}"
+    );
+    assert!(
+        checked
+            .get(&kind::UNSUPPORTED)
+            .is_none_or(|&count| count * 500 < checked[&kind::OFFSET]),
+        "{checked:?}"
+    );
     assert!(!checked.contains_key(&kind::NO_DATA));
 }

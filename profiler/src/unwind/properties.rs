@@ -14,7 +14,15 @@ static LIBC: LazyLock<Vec<u8>> = LazyLock::new(agreement::libc);
 fn sensitive_offsets() -> Vec<usize> {
     let file = object::File::parse(&**LIBC).unwrap();
     let start = |name| file.section_by_name(name).unwrap().file_range().unwrap().0 as usize;
-    [0, start(".eh_frame_hdr"), start(".eh_frame"), LIBC.len() - 4096].into_iter().flat_map(|start| start..start + 1024).collect()
+    [
+        0,
+        start(".eh_frame_hdr"),
+        start(".eh_frame"),
+        LIBC.len() - 4096,
+    ]
+    .into_iter()
+    .flat_map(|start| start..start + 1024)
+    .collect()
 }
 
 fn check_first_pages(elf: &[u8], first_code: u64) {
@@ -23,7 +31,11 @@ fn check_first_pages(elf: &[u8], first_code: u64) {
         let rows = page::rules(&frames, None, elf, start);
         assert_eq!(rows[0].0, 0);
         assert!(rows.is_sorted_by(|a, b| a.0 < b.0 && a.1 != b.1));
-        assert!(rows.iter().all(|&(start, rule)| u64::from(start) <= PAGE_MASK && rule.kind <= kind::UNSUPPORTED));
+        assert!(
+            rows.iter()
+                .all(|&(start, rule)| u64::from(start) <= PAGE_MASK
+                    && rule.kind <= kind::UNSUPPORTED)
+        );
     }
 }
 

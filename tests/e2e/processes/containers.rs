@@ -3,7 +3,10 @@
 use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
-    tests![the_inner_file_is_named_and_not_the_hosts, the_profiler_works_inside_a_pid_namespace]
+    tests![
+        the_inner_file_is_named_and_not_the_hosts,
+        the_profiler_works_inside_a_pid_namespace
+    ]
 }
 
 fn the_inner_file_is_named_and_not_the_hosts() -> Outcome {
@@ -30,12 +33,30 @@ fn the_inner_file_is_named_and_not_the_hosts() -> Outcome {
 fn the_profiler_works_inside_a_pid_namespace() -> Outcome {
     need::tools(&["unshare"])?;
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
-    for target in ["-p $! --duration 0.4", "-- sh -c './chain 200; true'", "-a -F 999 --duration 0.4"] {
+    for target in [
+        "-p $! --duration 0.4",
+        "-- sh -c './chain 200; true'",
+        "-a -F 999 --duration 0.4",
+    ] {
         let script = format!("./chain 100000 >/dev/null & {PROFILER} record {target}");
-        sandbox.command("unshare").args(["-pf", "--mount-proc", "sh", "-ec", &script]).succeeds();
-        let pids = if target.starts_with("--") { (4..40).map(|pid: u32| pid.to_string()).collect() } else { vec!["2".to_owned()] };
-        let ours = sandbox.profiler(&format!("export --format folded --samples --pid {}", pids.join(","))).succeeds();
-        crate::support::Folded::parse(&ours.stdout).of_comm("chain").assert_through("main;outer;inner;leaf", 90.0);
+        sandbox
+            .command("unshare")
+            .args(["-pf", "--mount-proc", "sh", "-ec", &script])
+            .succeeds();
+        let pids = if target.starts_with("--") {
+            (4..40).map(|pid: u32| pid.to_string()).collect()
+        } else {
+            vec!["2".to_owned()]
+        };
+        let ours = sandbox
+            .profiler(&format!(
+                "export --format folded --samples --pid {}",
+                pids.join(",")
+            ))
+            .succeeds();
+        crate::support::Folded::parse(&ours.stdout)
+            .of_comm("chain")
+            .assert_through("main;outer;inner;leaf", 90.0);
     }
     Ok(())
 }

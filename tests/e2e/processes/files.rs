@@ -23,7 +23,9 @@ fn a_deleted_or_replaced_program_keeps_its_names() -> Outcome {
         let mut target = sandbox.command("./chain").arg("100000").start();
         target.await_phrase("ready");
         sandbox.shell(change);
-        sandbox.record(&format!("-p {} --duration 0.3", target.pid())).assert_through("main;outer;inner;leaf", 99.0);
+        sandbox
+            .record(&format!("-p {} --duration 0.3", target.pid()))
+            .assert_through("main;outer;inner;leaf", 99.0);
     }
     Ok(())
 }
@@ -42,7 +44,9 @@ fn a_file_rewritten_in_place_is_another_file() -> Outcome {
 fn a_program_with_no_path_is_named() -> Outcome {
     let sandbox = Sandbox::with("lives.c", "gcc -O2 -pthread")?;
     sandbox.add("chain.c", "gcc -O2", "chain")?;
-    sandbox.record("-- ./lives memfd 300 chain").assert_through("main;outer;inner;leaf", 95.0);
+    sandbox
+        .record("-- ./lives memfd 300 chain")
+        .assert_through("main;outer;inner;leaf", 95.0);
     Ok(())
 }
 
@@ -50,17 +54,29 @@ fn damaged_unwind_data_costs_only_that_stack() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     let mut program = fs::read(sandbox.path("chain")).unwrap();
     // The first CIE's version and augmentation mark the start of `.eh_frame`.
-    let eh_frame = program.windows(4).position(|bytes| bytes == b"\x01zR\0").unwrap();
+    let eh_frame = program
+        .windows(4)
+        .position(|bytes| bytes == b"\x01zR\0")
+        .unwrap();
     program[eh_frame..eh_frame + 200].fill(0xff);
     sandbox.install(sandbox.path("chain"), "damaged");
     sandbox.write("damaged", program);
     sandbox.write("job", "./damaged 100; ./chain 100");
     let all = sandbox.record("-- sh job");
-    all.of_comm("chain").assert_through("main;outer;inner;leaf", 90.0);
+    all.of_comm("chain")
+        .assert_through("main;outer;inner;leaf", 90.0);
     let damaged = all.of_comm("damaged");
-    assert!(damaged.percent(&damaged.through("leaf").through("[truncated]")) > 90.0, "{damaged}");
+    assert!(
+        damaged.percent(&damaged.through("leaf").through("[truncated]")) > 90.0,
+        "{damaged}"
+    );
     let losses = &sandbox.profiler("report --json").succeeds().json()["losses"];
-    let cut: u64 = losses.as_object().unwrap().values().filter_map(|count| count.as_u64()).sum();
+    let cut: u64 = losses
+        .as_object()
+        .unwrap()
+        .values()
+        .filter_map(|count| count.as_u64())
+        .sum();
     assert_eq!(cut, all.through("[truncated]").total(), "{losses}");
     Ok(())
 }
@@ -72,7 +88,11 @@ fn descriptors_level_off_while_programs_come_and_go() -> Outcome {
     let profiler = sandbox.profiler("record -F 1999 -- sh job").start();
     let mut most = 0;
     crate::support::wait_until("the programs", || {
-        most = most.max(fs::read_dir(format!("/proc/{}/fd", profiler.pid())).unwrap().count());
+        most = most.max(
+            fs::read_dir(format!("/proc/{}/fd", profiler.pid()))
+                .unwrap()
+                .count(),
+        );
         profiler.printed().stdout.contains("finished")
     });
     profiler.signal(Signal::SIGINT);

@@ -31,14 +31,23 @@ fn a_hundred_short_processes_are_named() -> Outcome {
 fn an_orphan_that_never_execs_is_whole() -> Outcome {
     let sandbox = lives()?;
     sandbox.write("job", "./lives orphan 200 | cat");
-    sandbox.record("-- sh job").of_comm("lives").assert_through("main;orphan;spin", 95.0);
+    sandbox
+        .record("-- sh job")
+        .of_comm("lives")
+        .assert_through("main;orphan;spin", 95.0);
     Ok(())
 }
 
 fn a_thread_outlives_its_leader() -> Outcome {
     let sandbox = lives()?;
-    sandbox.record("-- ./lives leaderless 200").of_comm("survivor").assert_through("worker;spin", 95.0);
-    let mut target = sandbox.command("./lives").args(["leaderless", "100000"]).start();
+    sandbox
+        .record("-- ./lives leaderless 200")
+        .of_comm("survivor")
+        .assert_through("worker;spin", 95.0);
+    let mut target = sandbox
+        .command("./lives")
+        .args(["leaderless", "100000"])
+        .start();
     target.await_phrase("survivor");
     // Deleted, so that only the thread's own view in /proc leads to the file.
     sandbox.shell("rm lives");
@@ -59,16 +68,24 @@ fn exec_replaces_the_names() -> Outcome {
     sandbox.add("chain.c", "gcc -O2 -no-pie", "chain")?;
     let all = sandbox.record("-- ./lives exec 200 ./chain");
     all.of_comm("lives").assert_through("main;spin", 95.0);
-    all.of_comm("chain").assert_through("main;outer;inner;leaf", 95.0);
+    all.of_comm("chain")
+        .assert_through("main;outer;inner;leaf", 95.0);
     Ok(())
 }
 
 fn libraries_at_one_address_keep_their_own_names() -> Outcome {
     let sandbox = lives()?;
     for name in ["a", "b"] {
-        sandbox.add("chain.c", &format!("gcc -O2 -shared -fPIC -DLEAF=leaf_{name}"), &format!("{name}.so"))?;
+        sandbox.add(
+            "chain.c",
+            &format!("gcc -O2 -shared -fPIC -DLEAF=leaf_{name}"),
+            &format!("{name}.so"),
+        )?;
     }
-    let addresses = sandbox.profiler("record -- ./lives libraries 200 ./a.so ./b.so").succeeds().stdout;
+    let addresses = sandbox
+        .profiler("record -- ./lives libraries 200 ./a.so ./b.so")
+        .succeeds()
+        .stdout;
     assert_eq!(addresses.lines().next(), addresses.lines().last());
     let all = sandbox.folded();
     all.assert_through("main;load_and_run;leaf_a", 40.0);
@@ -77,6 +94,8 @@ fn libraries_at_one_address_keep_their_own_names() -> Outcome {
 }
 
 fn text_moved_to_anonymous_memory_is_named() -> Outcome {
-    lives()?.record("-- ./lives moved 200").assert_through("main;spin", 95.0);
+    lives()?
+        .record("-- ./lives moved 200")
+        .assert_through("main;spin", 95.0);
     Ok(())
 }

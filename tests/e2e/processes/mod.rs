@@ -7,5 +7,8 @@ mod lives;
 use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    [lives::tests(), files::tests(), containers::tests()].into_iter().flatten().collect()
+    [lives::tests(), files::tests(), containers::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -16,7 +16,16 @@ pub fn tests() -> Vec<Test> {
 
 fn wrong_usage_exits_with_2() -> Outcome {
     let sandbox = Sandbox::new();
-    for words in ["-F 0", "-F 9 -c 9", "--duration soon", "--duration 0", "-a -p 1", "-C 3-1", "--call-graph lbr", "-p x"] {
+    for words in [
+        "-F 0",
+        "-F 9 -c 9",
+        "--duration soon",
+        "--duration 0",
+        "-a -p 1",
+        "-C 3-1",
+        "--call-graph lbr",
+        "-p x",
+    ] {
         sandbox.profiler(words).exits_with(2).says(&["error"]);
     }
     Ok(())
@@ -38,8 +47,15 @@ fn bad_requests_are_explained_before_anything_runs() -> Outcome {
         ("-c 1 -- touch ran", "nanoseconds"),
         ("-o /no/such/file -- touch ran", "/no/such/file"),
     ] {
-        sandbox.profiler(words).exits_with(1).says(&[cause, "hint:"]);
-        assert_eq!(sandbox.shell("ls -A; cat profile.pb.gz").stdout, "profile.pb.gz\nearlier", "{words}");
+        sandbox
+            .profiler(words)
+            .exits_with(1)
+            .says(&[cause, "hint:"]);
+        assert_eq!(
+            sandbox.shell("ls -A; cat profile.pb.gz").stdout,
+            "profile.pb.gz\nearlier",
+            "{words}"
+        );
     }
     Ok(())
 }
@@ -48,7 +64,11 @@ fn a_kernel_without_btf_is_explained() -> Outcome {
     need::root()?;
     need::tools(&["unshare", "mount"])?;
     let script = format!("mount -t tmpfs none /sys/kernel/btf; {PROFILER} -- true");
-    Sandbox::new().command("unshare").args(["-m", "sh", "-ec", &script]).exits_with(1).says(&["BTF", "CONFIG_DEBUG_INFO_BTF"]);
+    Sandbox::new()
+        .command("unshare")
+        .args(["-m", "sh", "-ec", &script])
+        .exits_with(1)
+        .says(&["BTF", "CONFIG_DEBUG_INFO_BTF"]);
     Ok(())
 }
 
@@ -60,7 +80,10 @@ fn a_full_disk_keeps_the_earlier_file() -> Outcome {
          {PROFILER} record -o small/out -- sh -c './chain 100; cat /dev/zero >small/filler 2>&-' >/dev/null
          echo $?; cat small/out"
     );
-    let ran = sandbox.command("unshare").args(["-m", "sh", "-c", &script]).succeeds();
+    let ran = sandbox
+        .command("unshare")
+        .args(["-m", "sh", "-c", &script])
+        .succeeds();
     assert_eq!(ran.says(&["No space left", "hint:"]).stdout, "1\nearlier\n");
     Ok(())
 }
@@ -72,7 +95,10 @@ fn a_run_with_no_samples_says_so() -> Outcome {
     record().says(&["no samples", "-F"]);
     for words in ["report --stdio", "export -o graph.svg"] {
         let output = sandbox.profiler(words).output().unwrap();
-        assert!(String::from_utf8_lossy(&output.stderr).contains("no samples"), "{words}: {output:?}");
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("no samples"),
+            "{words}: {output:?}"
+        );
     }
     sandbox.write("profile.pb.gz", "earlier");
     record().says(&["profile.pb.gz is unchanged"]);

@@ -10,8 +10,15 @@ mod vm;
 use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    [measures::tests(), targets::tests(), stopping::tests(), faults::tests(), privileges::tests(), vm::tests()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        measures::tests(),
+        targets::tests(),
+        stopping::tests(),
+        faults::tests(),
+        privileges::tests(),
+        vm::tests(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -20,8 +20,13 @@ pub fn tests() -> Vec<Test> {
 fn the_commands_status_is_passed_on() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     for (argument, status, says) in [(3, 3, "status 3"), (-9, 137, "SIGKILL")] {
-        sandbox.profiler(&format!("record -- ./chain 100 {argument}")).exits_with(status).says(&[says]);
-        sandbox.folded().assert_through("main;outer;inner;leaf", 90.0);
+        sandbox
+            .profiler(&format!("record -- ./chain 100 {argument}"))
+            .exits_with(status)
+            .says(&[says]);
+        sandbox
+            .folded()
+            .assert_through("main;outer;inner;leaf", 90.0);
         fs::remove_file(sandbox.path("profile.pb.gz")).unwrap();
     }
     Ok(())
@@ -36,26 +41,42 @@ fn signals_stop_it_with_a_whole_file() -> Outcome {
         // Twice, as `timeout` sends it.
         (0..2).for_each(|_| profiler.signal(signal));
         assert_eq!(profiler.finish().says(&["Wrote"]).status, Some(0));
-        sandbox.folded().of_comm("chain").assert_through("main;outer;inner;leaf", 90.0);
+        sandbox
+            .folded()
+            .of_comm("chain")
+            .assert_through("main;outer;inner;leaf", 90.0);
     }
     Ok(())
 }
 
 fn the_targets_end_stops_it() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
-    let target = sandbox.command("sh").args(["-c", "until [ -e go ]; do sleep 0.02; done; ./chain 200; true"]).start();
-    let mut profiler = sandbox.profiler(&format!("record -p {}", target.pid())).start();
+    let target = sandbox
+        .command("sh")
+        .args([
+            "-c",
+            "until [ -e go ]; do sleep 0.02; done; ./chain 200; true",
+        ])
+        .start();
+    let mut profiler = sandbox
+        .profiler(&format!("record -p {}", target.pid()))
+        .start();
     profiler.await_phrase("Recording");
     sandbox.write("go", "");
     assert_eq!(profiler.finish().status, Some(0));
-    sandbox.folded().of_comm("chain").assert_through("main;outer;inner;leaf", 95.0);
+    sandbox
+        .folded()
+        .of_comm("chain")
+        .assert_through("main;outer;inner;leaf", 95.0);
     Ok(())
 }
 
 fn the_duration_ends_the_command() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     // Its output is a pipe, so this returns only when the command is gone too.
-    sandbox.record("--duration 0.5 -- ./chain 10000000").assert_through("main;outer;inner;leaf", 90.0);
+    sandbox
+        .record("--duration 0.5 -- ./chain 10000000")
+        .assert_through("main;outer;inner;leaf", 90.0);
     Ok(())
 }
 
@@ -63,16 +84,38 @@ fn a_killed_recording_opens_and_leaves_nothing_attached() -> Outcome {
     need::tools(&["bpftool"])?;
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     let target = sandbox.command("./chain").arg("100000").start();
-    let profiler = sandbox.profiler(&format!("record -p {}", target.pid())).start();
+    let profiler = sandbox
+        .profiler(&format!("record -p {}", target.pid()))
+        .start();
     wait_until("a checkpoint", || sandbox.path("profile.pb.gz").exists());
-    let ids = sandbox.shell(&format!("sed -n 's/^prog_id:\\s*//p' /proc/{}/fdinfo/* || true", profiler.pid())).stdout;
-    let is_loaded = |id| sandbox.command("bpftool").args(["prog", "show", "id", id]).output().unwrap().status.success();
-    assert!(ids.lines().count() > 1 && ids.lines().all(is_loaded), "{ids}");
+    let ids = sandbox
+        .shell(&format!(
+            "sed -n 's/^prog_id:\\s*//p' /proc/{}/fdinfo/* || true",
+            profiler.pid()
+        ))
+        .stdout;
+    let is_loaded = |id| {
+        sandbox
+            .command("bpftool")
+            .args(["prog", "show", "id", id])
+            .output()
+            .unwrap()
+            .status
+            .success()
+    };
+    assert!(
+        ids.lines().count() > 1 && ids.lines().all(is_loaded),
+        "{ids}"
+    );
     profiler.signal(Signal::SIGKILL);
     assert_eq!(profiler.finish().status, None);
 
-    sandbox.folded().assert_through("main;outer;inner;leaf", 99.0);
-    wait_until("the programs to be unloaded", || !ids.lines().any(is_loaded));
+    sandbox
+        .folded()
+        .assert_through("main;outer;inner;leaf", 99.0);
+    wait_until("the programs to be unloaded", || {
+        !ids.lines().any(is_loaded)
+    });
     assert_eq!(sandbox.shell("ls -A").stdout, "chain\nprofile.pb.gz\n");
     Ok(())
 }
@@ -81,6 +124,9 @@ fn the_earlier_recording_is_kept_as_old() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     sandbox.write("profile.pb.gz", "earlier");
     assert!(sandbox.record("-- ./chain 50").total() > 0);
-    assert_eq!(fs::read(sandbox.path("profile.pb.gz.old")).unwrap(), b"earlier");
+    assert_eq!(
+        fs::read(sandbox.path("profile.pb.gz.old")).unwrap(),
+        b"earlier"
+    );
     Ok(())
 }

@@ -17,7 +17,10 @@ pub fn tests() -> Vec<Test> {
 /// Starts `chain` under the name `comm`, after the shell words `prefix`.
 fn spinner(sandbox: &Sandbox, comm: &str, prefix: &str) -> Running {
     sandbox.install(sandbox.path("chain"), comm);
-    let mut running = sandbox.command("sh").args(["-ec", &format!("{prefix} ./{comm} 100000")]).start();
+    let mut running = sandbox
+        .command("sh")
+        .args(["-ec", &format!("{prefix} ./{comm} 100000")])
+        .start();
     running.await_phrase("ready");
     running
 }
@@ -33,8 +36,14 @@ fn a_command_brings_its_descendants_and_nobody_else() -> Outcome {
     let _bystander = spinner(&sandbox, "bystander", "exec");
     sandbox.write("script", "sh -c './chain 200; true'; true");
     let all = sandbox.record("-- sh script");
-    assert!(comms(&all).iter().all(|comm| ["sh", "chain"].contains(comm)), "{all}");
-    all.of_comm("chain").assert_through("main;outer;inner;leaf", 95.0);
+    assert!(
+        comms(&all)
+            .iter()
+            .all(|comm| ["sh", "chain"].contains(comm)),
+        "{all}"
+    );
+    all.of_comm("chain")
+        .assert_through("main;outer;inner;leaf", 95.0);
     Ok(())
 }
 
@@ -42,14 +51,28 @@ fn pids_and_threads_are_filtered() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     sandbox.add("lives.c", "gcc -O2 -pthread", "lives")?;
     let other = spinner(&sandbox, "other", "exec");
-    let mut threads = sandbox.command("./lives").args(["threads", "100000"]).start();
-    ["first", "second"].into_iter().for_each(|name| threads.await_phrase(name));
+    let mut threads = sandbox
+        .command("./lives")
+        .args(["threads", "100000"])
+        .start();
+    ["first", "second"]
+        .into_iter()
+        .for_each(|name| threads.await_phrase(name));
     let printed = threads.printed().stdout;
-    let second = printed.lines().find_map(|line| line.strip_prefix("second ")).unwrap();
+    let second = printed
+        .lines()
+        .find_map(|line| line.strip_prefix("second "))
+        .unwrap();
     let (pid, other) = (threads.pid(), other.pid());
 
-    assert_eq!(comms(&sandbox.record(&format!("-p {pid} --duration 0.4"))), ["first", "second"]);
-    assert_eq!(comms(&sandbox.record(&format!("-p {pid},{other} -- sleep 0.4"))), ["first", "other", "second"]);
+    assert_eq!(
+        comms(&sandbox.record(&format!("-p {pid} --duration 0.4"))),
+        ["first", "second"]
+    );
+    assert_eq!(
+        comms(&sandbox.record(&format!("-p {pid},{other} -- sleep 0.4"))),
+        ["first", "other", "second"]
+    );
     let one_thread = sandbox.record(&format!("-t {second} --duration 400ms"));
     assert_eq!(comms(&one_thread), ["second"]);
     one_thread.assert_through("worker;spin", 99.0);
@@ -59,10 +82,19 @@ fn pids_and_threads_are_filtered() -> Outcome {
 fn the_whole_machine_is_the_default_and_leaves_out_idle_time() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     let _ours = spinner(&sandbox, "ours-in-all", "exec");
-    sandbox.profiler("--duration 1").succeeds().says(&["the whole machine", "cpu-clock at 99 Hz", "Idle"]);
+    sandbox.profiler("--duration 1").succeeds().says(&[
+        "the whole machine",
+        "cpu-clock at 99 Hz",
+        "Idle",
+    ]);
     let all = sandbox.folded();
-    all.of_comm("ours-in-all").assert_through("main;outer;inner;leaf", 100.0);
-    let is_idling = |stack: &[String]| stack.last().is_some_and(|leaf| leaf.contains("safe_halt") || leaf.contains("default_idle"));
+    all.of_comm("ours-in-all")
+        .assert_through("main;outer;inner;leaf", 100.0);
+    let is_idling = |stack: &[String]| {
+        stack
+            .last()
+            .is_some_and(|leaf| leaf.contains("safe_halt") || leaf.contains("default_idle"))
+    };
     assert_eq!(all.only(is_idling).total(), 0);
     Ok(())
 }
@@ -70,7 +102,10 @@ fn the_whole_machine_is_the_default_and_leaves_out_idle_time() -> Outcome {
 fn cpus_are_filtered() -> Outcome {
     need::tools(&["taskset"])?;
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
-    let _pinned = [spinner(&sandbox, "on-cpu-0", "exec taskset -c 0"), spinner(&sandbox, "on-cpu-1", "exec taskset -c 1")];
+    let _pinned = [
+        spinner(&sandbox, "on-cpu-0", "exec taskset -c 0"),
+        spinner(&sandbox, "on-cpu-1", "exec taskset -c 1"),
+    ];
     let all = sandbox.record("-C 1 -F 999 --duration 0.5");
     assert!(all.of_comm("on-cpu-1").total() > 0);
     assert_eq!(all.of_comm("on-cpu-0").total(), 0);
@@ -89,19 +124,40 @@ impl Drop for Cgroups {
 fn a_cgroup_brings_its_descendants_and_labels() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
-    let root = mounts.lines().find(|line| line.contains(" cgroup2 ")).and_then(|line| line.split(' ').nth(1));
+    let root = mounts
+        .lines()
+        .find(|line| line.contains(" cgroup2 "))
+        .and_then(|line| line.split(' ').nth(1));
     let root = PathBuf::from(root.unwrap_or("/sys/fs/cgroup"));
     need::file(root.join("cgroup.controllers"))?;
     let unit = format!("profiler-test-{}.service", std::process::id());
-    let cgroups = Cgroups(root.join(&unit), root.join(&unit).join("0123456789abcdef".repeat(4)));
+    let cgroups = Cgroups(
+        root.join(&unit),
+        root.join(&unit).join("0123456789abcdef".repeat(4)),
+    );
     fs::create_dir_all(&cgroups.1).unwrap();
-    let _inside = spinner(&sandbox, "inside", &format!("echo $$ >{}/cgroup.procs; exec", cgroups.1.display()));
+    let _inside = spinner(
+        &sandbox,
+        "inside",
+        &format!("echo $$ >{}/cgroup.procs; exec", cgroups.1.display()),
+    );
     let _outside = spinner(&sandbox, "outside", "exec");
 
     for path in [cgroups.0.display().to_string(), unit.clone()] {
-        assert_eq!(comms(&sandbox.record(&format!("--cgroup {path} -F 999 --duration 0.3"))), ["inside"]);
+        assert_eq!(
+            comms(&sandbox.record(&format!("--cgroup {path} -F 999 --duration 0.3"))),
+            ["inside"]
+        );
     }
-    let table = sandbox.profiler("report --stdio --sort container,unit --container 0123456789ab").succeeds().stdout;
-    assert!(table.lines().any(|row| row.contains("100.00%") && row.contains("0123456789ab") && row.contains(&unit)), "{table}");
+    let table = sandbox
+        .profiler("report --stdio --sort container,unit --container 0123456789ab")
+        .succeeds()
+        .stdout;
+    assert!(
+        table.lines().any(|row| row.contains("100.00%")
+            && row.contains("0123456789ab")
+            && row.contains(&unit)),
+        "{table}"
+    );
     Ok(())
 }

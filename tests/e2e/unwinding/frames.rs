@@ -25,7 +25,9 @@ fn frames(kind: &str) -> Result<Folded, Skip> {
 fn deep_recursion_has_its_exact_depth() -> Outcome {
     let sandbox = Sandbox::with("recursion.c", "gcc -O2 -fomit-frame-pointer")?;
     for depth in [200, 900] {
-        let spinning = sandbox.record(&format!("-- ./recursion {depth} 400")).through("spin");
+        let spinning = sandbox
+            .record(&format!("-- ./recursion {depth} 400"))
+            .through("spin");
         assert!(spinning.total() > 100);
         spinning.assert_through(&format!("main;{}spin", "descend;".repeat(depth)), 100.0);
     }
@@ -39,25 +41,40 @@ fn past_the_limit_a_stack_is_marked_and_counted() -> Outcome {
     assert!(all.percent(&cut) > 90.0 && all.through("spin").whole().total() == 0);
     let longest_run = format!("{}spin", "descend;".repeat(1023));
     assert!(cut.through(&format!("[truncated];{longest_run}")).total() > 0);
-    assert_eq!(sandbox.profiler("report --json").succeeds().json()["losses"]["cut_too_deep"], cut.total());
+    assert_eq!(
+        sandbox.profiler("report --json").succeeds().json()["losses"]["cut_too_deep"],
+        cut.total()
+    );
     Ok(())
 }
 
 fn signal_frames_lead_to_the_interrupted_function() -> Outcome {
     for kind in ["signal", "altstack"] {
-        frames(kind)?.through("handler;spin").assert_through("main;interrupted", 100.0);
+        frames(kind)?
+            .through("handler;spin")
+            .assert_through("main;interrupted", 100.0);
     }
     Ok(())
 }
 
 fn the_vdso_and_plt_stubs_have_callers() -> Outcome {
     let sandbox = Sandbox::with("frames.c", FRAMES)?;
-    sandbox.record("-- ./frames vdso 300").assert_through("main;in_vdso", 95.0);
+    sandbox
+        .record("-- ./frames vdso 300")
+        .assert_through("main;in_vdso", 95.0);
     let rows = sandbox.profiler("report --json").succeeds().json()["rows"].take();
     let is_vdso = |row: &&serde_json::Value| row["object"].as_str().unwrap().contains("vdso");
-    let in_vdso: f64 = rows.as_array().unwrap().iter().filter(is_vdso).map(|row| row["self"].as_f64().unwrap()).sum();
+    let in_vdso: f64 = rows
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(is_vdso)
+        .map(|row| row["self"].as_f64().unwrap())
+        .sum();
     assert!(in_vdso > 20.0, "{rows:#}");
-    frames("plt")?.through("sin@plt").assert_through("main;in_plt;sin@plt", 100.0);
+    frames("plt")?
+        .through("sin@plt")
+        .assert_through("main;in_plt;sin@plt", 100.0);
     Ok(())
 }
 
@@ -70,16 +87,28 @@ fn kernel_frames_sit_on_the_user_stack() -> Outcome {
 }
 
 fn realigned_and_generated_frames_are_crossed() -> Outcome {
-    frames("realigned")?.through("spin").assert_through("main;realigned;spin", 100.0);
-    frames("generated")?.through("spin").assert_through("main;through_generated", 100.0);
+    frames("realigned")?
+        .through("spin")
+        .assert_through("main;realigned;spin", 100.0);
+    frames("generated")?
+        .through("spin")
+        .assert_through("main;through_generated", 100.0);
     Ok(())
 }
 
 fn the_dynamic_resolver_is_crossed() -> Outcome {
     let sandbox = Sandbox::with("frames.c", "gcc -O2 -fno-builtin -Wl,-z,lazy -lm")?;
     // With this, every call goes through the resolver.
-    let all = sandbox.record("-- env LD_BIND_NOT=1 ./frames plt 300").of_comm("frames");
-    assert!(all.percent(&all.only(|stack| stack.iter().any(|frame| frame.contains("_dl_") || frame.contains("ld-linux")))) > 50.0);
+    let all = sandbox
+        .record("-- env LD_BIND_NOT=1 ./frames plt 300")
+        .of_comm("frames");
+    assert!(
+        all.percent(&all.only(|stack| {
+            stack
+                .iter()
+                .any(|frame| frame.contains("_dl_") || frame.contains("ld-linux"))
+        })) > 50.0
+    );
     all.assert_through("main;in_plt", 97.0);
     Ok(())
 }

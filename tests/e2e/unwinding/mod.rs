@@ -7,5 +7,8 @@ mod toolchains;
 use crate::support::Test;
 
 pub fn tests() -> Vec<Test> {
-    [frames::tests(), toolchains::tests(), real_programs::tests()].into_iter().flatten().collect()
+    [frames::tests(), toolchains::tests(), real_programs::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -1,10 +1,15 @@
 //! Programs as distributions ship them, and an independent unwinder's view of them.
 
-use std::{collections::{HashMap, HashSet}, fs};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+};
 
 use nix::sys::signal::Signal;
 
-use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests, wait_until, workload_source};
+use crate::support::{
+    CommandExt, Outcome, Sandbox, Test, need, tests, wait_until, workload_source,
+};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -26,7 +31,14 @@ fn stripped_xz_and_perl_are_whole() -> Outcome {
     for command in ["xz -9 -k big", "perl job.pl"] {
         let all = sandbox.record(&format!("--duration 1 -- {command}"));
         all.assert_whole(99.0);
-        assert!(all.percent(&all.only(|stack| stack.iter().any(|frame| frame.contains("__libc_start_main")))) > 95.0, "{all}");
+        assert!(
+            all.percent(&all.only(|stack| {
+                stack
+                    .iter()
+                    .any(|frame| frame.contains("__libc_start_main"))
+            })) > 95.0,
+            "{all}"
+        );
     }
     Ok(())
 }
@@ -35,8 +47,14 @@ fn openssls_assembly_is_whole() -> Outcome {
     need::root()?;
     need::tools(&["openssl"])?;
     let sandbox = Sandbox::new();
-    for algorithm in ["-bytes 16384 sha512", "-bytes 16384 -evp aes-128-gcm", "rsa2048"] {
-        sandbox.record(&format!("--duration 0.7 -- openssl speed {algorithm}")).assert_whole(99.0);
+    for algorithm in [
+        "-bytes 16384 sha512",
+        "-bytes 16384 -evp aes-128-gcm",
+        "rsa2048",
+    ] {
+        sandbox
+            .record(&format!("--duration 0.7 -- openssl speed {algorithm}"))
+            .assert_whole(99.0);
     }
     Ok(())
 }
@@ -46,11 +64,20 @@ fn compilers_are_whole() -> Outcome {
     need::tools(&["gcc", "rustc"])?;
     let sandbox = Sandbox::new();
     let (c, rust) = (workload_source("lives.c"), workload_source("chain.rs"));
-    let job = format!("for i in $(seq 10); do gcc -O2 -c {}; done; rustc -O --emit=obj {}", c.display(), rust.display());
+    let job = format!(
+        "for i in $(seq 10); do gcc -O2 -c {}; done; rustc -O --emit=obj {}",
+        c.display(),
+        rust.display()
+    );
     sandbox.write("job", job);
     let all = sandbox.record("-F 2999 -- sh -e job");
     all.of_comm("cc1").assert_whole(99.0);
-    all.only(|stack| stack.iter().any(|frame| frame.contains("rustc_") || frame.contains("llvm::"))).assert_whole(99.0);
+    all.only(|stack| {
+        stack
+            .iter()
+            .any(|frame| frame.contains("rustc_") || frame.contains("llvm::"))
+    })
+    .assert_whole(99.0);
     Ok(())
 }
 
@@ -61,7 +88,9 @@ fn our_frames_equal_eu_stacks() -> Outcome {
     need::file("/usr/bin/python3")?;
     let sandbox = Sandbox::new();
     sandbox.write("job.pl", PERL);
-    let constants: String = (0..40_000).map(|n| format!("pub fn f{n}(x: u64) -> u64 {{ x * {n} + 1 }}\n")).collect();
+    let constants: String = (0..40_000)
+        .map(|n| format!("pub fn f{n}(x: u64) -> u64 {{ x * {n} + 1 }}\n"))
+        .collect();
     sandbox.write("big.rs", constants);
     for line in [
         "perl job.pl",
@@ -76,43 +105,106 @@ fn our_frames_equal_eu_stacks() -> Outcome {
 }
 
 fn compare_stopped(sandbox: &Sandbox, line: &str) {
-    let target = sandbox.command("sh").args(["-c", &format!("until [ -e go ]; do sleep 0.01; done; rm go; exec {line}")]).start();
+    let target = sandbox
+        .command("sh")
+        .args([
+            "-c",
+            &format!("until [ -e go ]; do sleep 0.01; done; rm go; exec {line}"),
+        ])
+        .start();
     let pid = target.pid();
-    let mut profiler = sandbox.profiler(&format!("record -e context-switches --no-runtime-hints -p {pid}")).start();
+    let mut profiler = sandbox
+        .profiler(&format!(
+            "record -e context-switches --no-runtime-hints -p {pid}"
+        ))
+        .start();
     profiler.await_phrase("Recording");
     sandbox.write("go", "");
     let stat = || fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let field = |n| stat().rsplit(") ").next().unwrap().split(' ').nth(n).unwrap().to_owned();
+    let field = |n| {
+        stat()
+            .rsplit(") ")
+            .next()
+            .unwrap()
+            .split(' ')
+            .nth(n)
+            .unwrap()
+            .to_owned()
+    };
     wait_until("some user time", || field(11).parse::<u32>().unwrap() > 30);
     target.signal(Signal::SIGSTOP);
-    wait_until("every thread to stop", || !sandbox.shell(&format!("cat /proc/{pid}/task/*/status")).stdout.lines().any(|line| line.starts_with("State:") && !line.contains("stopped")));
+    wait_until("every thread to stop", || {
+        !sandbox
+            .shell(&format!("cat /proc/{pid}/task/*/status"))
+            .stdout
+            .lines()
+            .any(|line| line.starts_with("State:") && !line.contains("stopped"))
+    });
     profiler.signal(Signal::SIGINT);
     profiler.finish();
 
     let ours = our_offsets(sandbox);
-    let theirs = sandbox.command("eu-stack").args(["-q", "-n", "0", "-p", &pid.to_string()]).output().unwrap().stdout;
+    let theirs = sandbox
+        .command("eu-stack")
+        .args(["-q", "-n", "0", "-p", &pid.to_string()])
+        .output()
+        .unwrap()
+        .stdout;
     let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
-    let threads: Vec<_> = String::from_utf8(theirs).unwrap().split("TID").skip(1).map(|thread| their_offsets(thread, &maps)).collect();
-    assert!(threads.iter().any(|frames| frames.len() > 4), "{line}: {threads:x?}");
+    let threads: Vec<_> = String::from_utf8(theirs)
+        .unwrap()
+        .split("TID")
+        .skip(1)
+        .map(|thread| their_offsets(thread, &maps))
+        .collect();
+    assert!(
+        threads.iter().any(|frames| frames.len() > 4),
+        "{line}: {threads:x?}"
+    );
     for frames in threads {
-        assert!(ours.contains(&frames), "{line}: no stack of ours is {frames:x?}");
+        assert!(
+            ours.contains(&frames),
+            "{line}: no stack of ours is {frames:x?}"
+        );
     }
 }
 
 /// Each recorded stack's user frames above the leaf, as file offsets, by way of `go tool pprof`.
 fn our_offsets(sandbox: &Sandbox) -> HashSet<Vec<u64>> {
-    let raw = sandbox.shell("go tool pprof -raw -symbolize=none profile.pb.gz").stdout;
+    let raw = sandbox
+        .shell("go tool pprof -raw -symbolize=none profile.pb.gz")
+        .stdout;
     let (samples, rest) = raw.split_once("\nLocations\n").unwrap();
     let (locations, mappings) = rest.split_once("\nMappings\n").unwrap();
     let rows = |text: &str| -> Vec<Vec<String>> {
-        text.lines().map(|line| line.split_whitespace().map(|word| word.trim_end_matches(':').to_owned()).collect()).collect()
+        text.lines()
+            .map(|line| {
+                line.split_whitespace()
+                    .map(|word| word.trim_end_matches(':').to_owned())
+                    .collect()
+            })
+            .collect()
     };
-    let kernel = rows(mappings).into_iter().filter(|row| row[2].starts_with('[') && row[2] != "[vdso]");
+    let kernel = rows(mappings)
+        .into_iter()
+        .filter(|row| row[2].starts_with('[') && row[2] != "[vdso]");
     let kernel: Vec<_> = kernel.map(|row| format!("M={}", row[0])).collect();
-    let user = rows(locations).into_iter().filter(|row| row[1].starts_with("0x") && !kernel.contains(&row[2]));
+    let user = rows(locations)
+        .into_iter()
+        .filter(|row| row[1].starts_with("0x") && !kernel.contains(&row[2]));
     let offsets: HashMap<_, _> = user.map(|row| (row[0].clone(), hex(&row[1]))).collect();
-    let stacks = rows(samples).into_iter().filter(|row| row[0].parse::<u64>().is_ok());
-    stacks.map(|row| row[2..].iter().filter_map(|id| offsets.get(id).copied()).skip(1).collect()).collect()
+    let stacks = rows(samples)
+        .into_iter()
+        .filter(|row| row[0].parse::<u64>().is_ok());
+    stacks
+        .map(|row| {
+            row[2..]
+                .iter()
+                .filter_map(|id| offsets.get(id).copied())
+                .skip(1)
+                .collect()
+        })
+        .collect()
 }
 
 fn hex(text: &str) -> u64 {
@@ -122,12 +214,23 @@ fn hex(text: &str) -> u64 {
 fn their_offsets(thread: &str, maps: &str) -> Vec<u64> {
     let offset = |address: u64| {
         maps.lines().find_map(|line| {
-            let fields: Vec<_> = line.split([' ', '-']).filter(|field| !field.is_empty()).collect();
+            let fields: Vec<_> = line
+                .split([' ', '-'])
+                .filter(|field| !field.is_empty())
+                .collect();
             let (start, end) = (hex(fields[0]), hex(fields[1]));
             let offset = line.split(' ').nth(2).map(hex)?;
-            (start..end).contains(&address).then(|| address - start + offset)
+            (start..end)
+                .contains(&address)
+                .then(|| address - start + offset)
         })
     };
-    let addresses = thread.lines().filter(|line| line.starts_with('#')).map(|line| hex(line.split_whitespace().nth(1).unwrap()));
-    addresses.skip(1).map_while(|address| offset(address - 1)).collect()
+    let addresses = thread
+        .lines()
+        .filter(|line| line.starts_with('#'))
+        .map(|line| hex(line.split_whitespace().nth(1).unwrap()));
+    addresses
+        .skip(1)
+        .map_while(|address| offset(address - 1))
+        .collect()
 }

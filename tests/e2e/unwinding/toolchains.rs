@@ -29,8 +29,14 @@ fn every_compiler_and_linker_gives_the_same_chain() -> Outcome {
         "gcc -O2 -g -fno-asynchronous-unwind-tables",
         "gcc -O2 -g -gz -fno-asynchronous-unwind-tables",
     ] {
-        let spinning = Sandbox::with("chain.c", line)?.record("-- ./chain 100").through("leaf");
-        assert_eq!(spinning.percent(&spinning.through(CHAIN).whole()), 100.0, "{line}:\n{spinning}");
+        let spinning = Sandbox::with("chain.c", line)?
+            .record("-- ./chain 100")
+            .through("leaf");
+        assert_eq!(
+            spinning.percent(&spinning.through(CHAIN).whole()),
+            100.0,
+            "{line}:\n{spinning}"
+        );
     }
     Ok(())
 }
@@ -42,16 +48,39 @@ fn rust_is_whole() -> Outcome {
 }
 
 fn frame_pointers_do_without_unwind_data() -> Outcome {
-    let sandbox = Sandbox::with("chain.c", "gcc -O2 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables")?;
-    sandbox.record("-- ./chain 200").through("leaf").assert_through(CHAIN, 100.0);
+    let sandbox = Sandbox::with(
+        "chain.c",
+        "gcc -O2 -fno-omit-frame-pointer -fno-asynchronous-unwind-tables",
+    )?;
+    sandbox
+        .record("-- ./chain 200")
+        .through("leaf")
+        .assert_through(CHAIN, 100.0);
     let without_tables = sandbox.record("--call-graph fp -- ./chain 200");
-    assert!(without_tables.percent(&without_tables.through(CHAIN)) > 90.0, "{without_tables}");
+    assert!(
+        without_tables.percent(&without_tables.through(CHAIN)) > 90.0,
+        "{without_tables}"
+    );
 
     // GCC gives a leaf that needs no stack no frame either.
-    sandbox.add("paths.c", "gcc -O2 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fno-asynchronous-unwind-tables", "paths")?;
+    sandbox.add(
+        "paths.c",
+        "gcc -O2 -fno-omit-frame-pointer -momit-leaf-frame-pointer -fno-asynchronous-unwind-tables",
+        "paths",
+    )?;
     let working = sandbox.record("-- ./paths 200").through("work");
-    let has_every_turn = |stack: &[String]| stack.iter().filter(|frame| *frame == "left" || *frame == "right").count() == 14;
-    assert_eq!(working.percent(&working.only(has_every_turn).whole()), 100.0, "{working}");
+    let has_every_turn = |stack: &[String]| {
+        stack
+            .iter()
+            .filter(|frame| *frame == "left" || *frame == "right")
+            .count()
+            == 14
+    };
+    assert_eq!(
+        working.percent(&working.only(has_every_turn).whole()),
+        100.0,
+        "{working}"
+    );
     Ok(())
 }
 
@@ -60,23 +89,39 @@ fn a_file_without_section_headers_keeps_its_depth() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     sandbox.shell("llvm-objcopy --strip-sections chain bare");
     let all = sandbox.record("-- ./bare 200");
-    let is_four_deep = |stack: &[String]| stack.windows(4).any(|frames| frames.iter().all(|frame| frame.starts_with("bare+0x")));
+    let is_four_deep = |stack: &[String]| {
+        stack
+            .windows(4)
+            .any(|frames| frames.iter().all(|frame| frame.starts_with("bare+0x")))
+    };
     assert!(all.percent(&all.only(is_four_deep).whole()) > 95.0, "{all}");
     Ok(())
 }
 
 fn with_neither_the_stack_is_marked() -> Outcome {
-    let sandbox = Sandbox::with("recursion.c", "gcc -O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables")?;
+    let sandbox = Sandbox::with(
+        "recursion.c",
+        "gcc -O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables",
+    )?;
     let spinning = sandbox.record("-- ./recursion 5 200").through("spin");
-    assert!(spinning.total() > 0 && spinning.whole().total() == 0, "{spinning}");
-    assert!(sandbox.profiler("report --json").succeeds().json()["losses"]["cut_no_unwind_data"].is_u64());
+    assert!(
+        spinning.total() > 0 && spinning.whole().total() == 0,
+        "{spinning}"
+    );
+    assert!(
+        sandbox.profiler("report --json").succeeds().json()["losses"]["cut_no_unwind_data"]
+            .is_u64()
+    );
     Ok(())
 }
 
 fn a_32_bit_process_is_marked() -> Outcome {
     let sandbox = Sandbox::with("bare32.c", "gcc -O1 -m32 -nostdlib -static -fno-pie")?;
     let all = sandbox.record("-- ./bare32");
-    assert!(all.percent(&all.through("bare32;[truncated];_start")) > 90.0, "{all}");
+    assert!(
+        all.percent(&all.through("bare32;[truncated];_start")) > 90.0,
+        "{all}"
+    );
     assert!(sandbox.profiler("report --json").succeeds().json()["losses"]["cut_32_bit"].is_u64());
     Ok(())
 }

@@ -1,5 +1,154 @@
-//! `cargo xtask bench`: the profiler beside its peers.
+//! `cargo xtask bench`: the profiler beside its peers. `docs/performance.md` has the method.
 
-pub fn run(_args: &[String]) -> anyhow::Result<()> {
-    anyhow::bail!("not built yet")
+mod growth;
+mod peer;
+mod sampling;
+mod start;
+mod syscalls;
+mod table;
+mod watch;
+mod workload;
+
+use std::{
+    env,
+    fs::{self, File},
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, bail};
+
+use crate::{
+    cargo,
+    shell::{Run, announce, as_root, command, is_root, root},
+    tools,
+};
+
+type Part = fn(&Bench) -> Result<()>;
+
+const PARTS: &[(&str, Part)] = &[
+    ("sampling", sampling::run),
+    ("start", start::run),
+    ("growth", growth::run),
+    ("syscalls", syscalls::run),
+];
+
+/// What every part works with.
+struct Bench {
+    profiler: PathBuf,
+    /// How many times to take each measurement.
+    runs: usize,
+    /// Parts that have several workloads or peers keep those with one of these names, if any.
+    only: Vec<String>,
+    /// The working directory of every command. It goes at the end, and machine-wide profiles with it.
+    scratch: tempfile::TempDir,
+}
+
+pub fn run(args: &[String]) -> Result<()> {
+    let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+    let usage = format!(
+        "usage: cargo xtask bench [{}]... [--runs N] [--only NAME,...] [--profiler FILE]",
+        names.join("|")
+    );
+    let (mut chosen, mut runs, mut only, mut profiler) = (Vec::new(), 3, Vec::new(), None);
+    let mut words = args.iter().map(String::as_str);
+    while let Some(word) = words.next() {
+        let mut value = || words.next().context(usage.clone());
+        match word {
+            "--runs" => runs = value()?.parse().context(usage.clone())?,
+            "--only" => only.extend(value()?.split(',').map(String::from)),
+            "--profiler" => profiler = Some(fs::canonicalize(value()?)?),
+            _ if names.contains(&word) => chosen.push(word),
+            _ => bail!(usage),
+        }
+    }
+    let profiler = match profiler {
+        Some(given) => given,
+        None => {
+            tools::require(&[tools::BUILD, tools::BENCH])?;
+            // A peer that will not install is shown as missing.
+            for peer in tools::PEERS {
+                if let Err(error) = tools::require(&[&[*peer]]) {
+                    eprintln!("warning: {error:#}");
+                }
+            }
+            cargo::profiler()?
+        }
+    };
+    if !is_root() {
+        let mut again = command(env::current_exe()?);
+        again
+            .arg("bench")
+            .args(args)
+            .arg("--profiler")
+            .arg(profiler);
+        return as_root(again).run();
+    }
+    let bench = Bench {
+        profiler,
+        runs,
+        only,
+        scratch: tempfile::tempdir()?,
+    };
+    let _statistics = watch::time_bpf_programs()?;
+    for (name, part) in PARTS {
+        if chosen.is_empty() || chosen.contains(name) {
+            announce(&format!("Measuring {name}"));
+            part(&bench)?;
+        }
+    }
+    Ok(())
+}
+
+impl Bench {
+    fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    /// A command line, split at spaces, that runs quietly in the scratch directory. Its first word
+    /// may be `profiler`, or `./NAME` for what [`Self::compile`] made.
+    fn command(&self, line: &str) -> Command {
+        let mut words = line.split_whitespace();
+        let mut command = match words.next().unwrap_or_default() {
+            "profiler" => command(&self.profiler),
+            program => command(program),
+        };
+        command.args(words).current_dir(self.scratch.path());
+        command.env_remove("DEBUGINFOD_URLS").env_remove("SUDO_UID");
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        command
+    }
+
+    /// As [`Self::command`], with its stdout in the file `name`.
+    fn command_to(&self, name: &str, line: &str) -> Result<Command> {
+        let mut command = self.command(line);
+        command.stdout(File::create(self.path(name))?);
+        Ok(command)
+    }
+
+    fn read(&self, name: &str) -> Result<String> {
+        let bytes = fs::read(self.path(name)).with_context(|| format!("nothing wrote {name}"))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Builds `./NAME` from a C file in `tests/workloads`.
+    fn compile(&self, name: &str, source: &str, flags: &str) -> Result<()> {
+        let mut gcc = self.command(&format!("gcc -o {name}"));
+        gcc.arg(root().join("tests/workloads").join(source));
+        gcc.args(flags.split_whitespace())
+            .stderr(Stdio::inherit())
+            .run()
+    }
+
+    /// Those of `all` that `--only` names; all of them if it names none.
+    fn choose<'a, T>(&self, all: &'a [T], name: impl Fn(&T) -> &str) -> Vec<&'a T> {
+        let is_named = |item: &T| self.only.iter().any(|only| only == name(item));
+        let wants_all = !all.iter().any(is_named);
+        all.iter()
+            .filter(|item| wants_all || is_named(item))
+            .collect()
+    }
 }

@@ -29,6 +29,8 @@ pub enum Tool {
     NodeProgram(&'static str, &'static str),
     /// A program, and `CRATE@VERSION` on crates.io.
     Crate(&'static str, &'static str),
+    /// Likewise, but optimised, since it is to be timed.
+    Peer(&'static str, &'static str),
     /// A library from PyPI, which is found through [`python_path`].
     Python(&'static str),
     RustSource,
@@ -95,6 +97,15 @@ pub const VM: &[Tool] = &[
     Debian("qemu-system-x86_64", "qemu-system-x86"),
 ];
 
+pub const BENCH: &[Tool] = &[Debian("unshare", "util-linux"), Debian("xz", "xz-utils")];
+
+/// The benchmark runs without any of these.
+pub const PEERS: &[Tool] = &[
+    Debian("bpftrace", "bpftrace"),
+    Debian("perf", "linux-perf"),
+    Peer("probee", "profile-bee@0.3.13"),
+];
+
 pub const DIST: &[Tool] = &[Debian("dpkg-shlibdeps", "dpkg-dev")];
 
 pub const FOR_CI: [&[Tool]; 6] = [BUILD, BPF, WEB, LINT, TESTS, VM];
@@ -148,7 +159,8 @@ impl Tool {
             Debian(program, _)
             | Server(program, _)
             | NodeProgram(program, _)
-            | Crate(program, _) => which(program).is_some(),
+            | Crate(program, _)
+            | Peer(program, _) => which(program).is_some(),
             Python(library) => python_path().join(library).exists(),
             Rustup(subcommand, _) => words(&format!("cargo {subcommand} --version")).works(),
             Npm(dir) => {
@@ -181,6 +193,14 @@ impl Tool {
                 .arg(tools_dir())
                 .args(["--bin", program, package])
                 .run(),
+            Peer(program, package) => words("cargo install --locked --no-default-features --root")
+                .arg(tools_dir())
+                .args(["--bin", program, package])
+                .envs([
+                    ("CARGO_PROFILE_RELEASE_LTO", "off"),
+                    ("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16"),
+                ])
+                .run(),
             Python(library) => {
                 words("python3 -m pip install --quiet --no-compile --upgrade --target")
                     .arg(python_path())
@@ -204,7 +224,9 @@ impl fmt::Display for Tool {
             Rustup(_, component) => (component, "with rustup"),
             Npm(dir) => (dir, "its npm packages, into its node_modules"),
             NodeProgram(_, package) => (package, "from npm into ~/.cache/profiler-tools"),
-            Crate(_, package) => (package, "from crates.io into ~/.cache/profiler-tools"),
+            Crate(_, package) | Peer(_, package) => {
+                (package, "from crates.io into ~/.cache/profiler-tools")
+            }
             Python(library) => (library, "from PyPI into ~/.cache/profiler-tools"),
             RustSource => ("rust-src", "with rustup, or else from conda-forge"),
             BpfLinker => ("bpf-linker", "from crates.io into ~/.cache/profiler-tools"),

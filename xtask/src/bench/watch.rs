@@ -1,0 +1,150 @@
+//! A running program, and what it costs: CPU time, memory, and its BPF programs and maps.
+
+use std::{
+    collections::HashMap,
+    fs, io, mem,
+    os::fd::{FromRawFd, OwnedFd},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+
+pub const MIB: f64 = (1 << 20) as f64;
+
+/// It is killed if dropped before it has ended.
+pub struct Watched {
+    pub pid: i32,
+    name: String,
+    has_ended: bool,
+}
+
+/// Of a program and the children that it waited for.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    pub cpu: Duration,
+    pub peak_bytes: u64,
+}
+
+/// Of the BPF programs and maps that a process holds.
+#[derive(Clone, Copy, Default)]
+pub struct Bpf {
+    pub runs: u64,
+    pub time: Duration,
+    pub map_bytes: u64,
+}
+
+impl Watched {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        // A child's peak memory starts from its parent's, so ours is reset.
+        fs::write("/proc/self/clear_refs", "5")?;
+        let name = command.get_program().display().to_string();
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot start {name}"))?;
+        Ok(Self {
+            pid: child.id() as i32,
+            name,
+            has_ended: false,
+        })
+    }
+
+    pub fn signal(&self, signal: i32) {
+        // SAFETY: it takes no pointers, and the pid is that of our own unreaped child.
+        unsafe { libc::kill(self.pid, signal) };
+    }
+
+    /// Waits until it stops itself.
+    pub fn stopped(&mut self) -> Result<Usage> {
+        let (status, usage) = self.wait(libc::WUNTRACED)?;
+        ensure!(libc::WIFSTOPPED(status), "{} ended early", self.name);
+        Ok(usage)
+    }
+
+    /// Waits until it ends well, or from the interrupt that it was sent.
+    pub fn ended(mut self) -> Result<Usage> {
+        let (status, usage) = self.wait(0)?;
+        ensure!(
+            status == 0 || status == libc::SIGINT,
+            "{} failed with wait status {status}",
+            self.name
+        );
+        Ok(usage)
+    }
+
+    fn wait(&mut self, options: i32) -> Result<(i32, Usage)> {
+        // SAFETY: an `rusage` is only numbers.
+        let (mut status, mut usage) = (0, unsafe { mem::zeroed::<libc::rusage>() });
+        // SAFETY: both pointers are to live values of the right types.
+        let pid = unsafe { libc::wait4(self.pid, &mut status, options, &mut usage) };
+        ensure!(pid == self.pid, io::Error::last_os_error());
+        self.has_ended = !libc::WIFSTOPPED(status);
+        let times = [usage.ru_utime, usage.ru_stime];
+        let micros = times
+            .iter()
+            .map(|time| time.tv_sec * 1_000_000 + time.tv_usec)
+            .sum::<i64>();
+        Ok((
+            status,
+            Usage {
+                cpu: Duration::from_micros(micros as u64),
+                peak_bytes: usage.ru_maxrss as u64 * 1024,
+            },
+        ))
+    }
+
+    /// As the kernel accounts them in `fdinfo`.
+    pub fn bpf(&self) -> Bpf {
+        // By id, since several descriptors can be of one program or map.
+        let (mut programs, mut maps) = (HashMap::new(), HashMap::new());
+        for entry in fs::read_dir(format!("/proc/{}/fdinfo", self.pid))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let text = fs::read_to_string(entry.path()).unwrap_or_default();
+            let field = |name: &str| {
+                let value = text.lines().find_map(|line| line.strip_prefix(name))?;
+                value.trim().parse::<u64>().ok()
+            };
+            programs.extend(field("prog_id:").zip(field("run_cnt:").zip(field("run_time_ns:"))));
+            maps.extend(field("map_id:").zip(field("memlock:")));
+        }
+        Bpf {
+            runs: programs.values().map(|(runs, _)| runs).sum(),
+            time: Duration::from_nanos(programs.values().map(|(_, time_ns)| time_ns).sum()),
+            map_bytes: maps.values().sum(),
+        }
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.signal(libc::SIGKILL);
+            let _ = self.wait(0);
+        }
+    }
+}
+
+/// Has the kernel time every BPF program, until the descriptor is closed.
+pub fn time_bpf_programs() -> Result<OwnedFd> {
+    const BPF_ENABLE_STATS: libc::c_int = 32;
+    const BPF_STATS_RUN_TIME: u32 = 0;
+    // SAFETY: the command's attributes are one `u32`, which it only reads.
+    let fd = unsafe {
+        libc::syscall(
+            libc::SYS_bpf,
+            BPF_ENABLE_STATS,
+            &BPF_STATS_RUN_TIME,
+            size_of::<u32>(),
+        )
+    };
+    ensure!(
+        fd >= 0,
+        "cannot time BPF programs: {}",
+        io::Error::last_os_error()
+    );
+    // SAFETY: the call just made this descriptor, and nothing else holds it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
