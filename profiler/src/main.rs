@@ -5,6 +5,8 @@ mod cli;
 mod error;
 mod event;
 mod format;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod invoker;
 mod output;
 mod process;
@@ -19,6 +21,10 @@ mod terminal;
 mod unwind;
 mod view;
 
+#[cfg(fuzzing)]
+use fuzz::driver::main;
+
+#[cfg(not(fuzzing))]
 fn main() -> std::process::ExitCode {
     cli::run().unwrap_or_else(|error| error::report(&error))
 }

@@ -22,14 +22,20 @@ pub struct Executable {
 
 /// Builds the profiler, and gives its path.
 pub fn profiler() -> Result<PathBuf> {
-    let built = executables("build --package profiler")?.pop();
+    let built = executables("build --package profiler", "")?.pop();
+    Ok(built.context("cargo built no program")?.path)
+}
+
+/// Builds the profiler with more `flags` for rustc, which its dependencies do not get.
+pub fn profiler_with(flags: &str) -> Result<PathBuf> {
+    let built = executables("rustc --package profiler --bin profiler", flags)?.pop();
     Ok(built.context("cargo built no program")?.path)
 }
 
 /// Builds the tests that cargo's options `selection` choose.
 pub fn tests(selection: &str) -> Result<Tests> {
     announce("Building the tests");
-    let mut unit = executables(&format!("test --no-run {selection}"))?;
+    let mut unit = executables(&format!("test --no-run {selection}"), "")?;
     unit.retain(|program| program.is_test);
     let index = unit.iter().position(|program| program.target == "e2e");
     Ok(Tests {
@@ -38,9 +44,9 @@ pub fn tests(selection: &str) -> Result<Tests> {
     })
 }
 
-fn executables(arguments: &str) -> Result<Vec<Executable>> {
+fn executables(arguments: &str, for_rustc: &str) -> Result<Vec<Executable>> {
     let options = "--release --locked --message-format=json-render-diagnostics";
-    let messages = words(&format!("cargo {arguments} {options}")).read()?;
+    let messages = words(&format!("cargo {arguments} {options} -- {for_rustc}")).read()?;
     let executable = |line| {
         let message: serde_json::Value = serde_json::from_str(line).ok()?;
         let manifest = PathBuf::from(message["manifest_path"].as_str()?);

@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod dist;
 mod ebpf;
+mod fuzz;
 mod lint;
 mod run;
 mod shell;
@@ -25,8 +26,8 @@ Usage: cargo xtask CHORE
   vm [FILTER]...   Run end-to-end tests in a VM (--kernel 6.1|6.12, --quick, --vmlinux, --run CMD)
   dist             Make a tarball and a Debian package, in target/dist
   bench            Measure the profiler beside its peers
-  stress           Put the profiler under extreme loads
-  fuzz             Fuzz the parsers
+  stress [NAME]... Put the profiler under extreme loads (--profiler FILE)
+  fuzz [TARGET]... Fuzz the parsers (--seconds N of CPU time each)
 
 Each lists the tools that it lacks and installs them, asking first on a terminal.";
 
@@ -46,7 +47,7 @@ fn main() -> ExitCode {
         Some(("dist", [])) => dist::run(),
         Some(("bench", args)) => bench::run(args),
         Some(("stress", args)) => stress::run(args),
-        Some(("fuzz", args)) => stress::fuzz(args),
+        Some(("fuzz", args)) => fuzz::run(args),
         Some(("help" | "--help" | "-h", _)) => {
             println!("{USAGE}");
             Ok(())

@@ -49,7 +49,7 @@ impl Btf {
             .hint("use a kernel built with CONFIG_DEBUG_INFO_BTF=y, as distributions' are, with /sys mounted")
     }
 
-    fn parse(bytes: Vec<u8>) -> Option<Self> {
+    pub(super) fn parse(bytes: Vec<u8>) -> Option<Self> {
         let mut btf = Self {
             bytes,
             strings: 0,

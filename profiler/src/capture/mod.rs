@@ -6,6 +6,8 @@ mod cpus;
 mod definitions;
 mod drain;
 mod feed;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod kernel;
 mod launch;
 mod ledger;

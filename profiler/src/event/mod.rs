@@ -1,6 +1,8 @@
 //! Events by name: what `-e` accepts and what this machine has.
 
 pub mod counting;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod generic;
 pub mod inventory;
 mod modifiers;

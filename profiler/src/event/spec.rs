@@ -21,9 +21,9 @@ pub fn resolve(specs: &[String]) -> Result<Vec<Event>> {
 /// Events' names, without modifiers, and what they stand for.
 type Found = Vec<(String, Source)>;
 
-struct Resolver {
-    pmus: Vec<Pmu>,
-    tracefs: OnceCell<Tracefs>,
+pub(super) struct Resolver {
+    pub pmus: Vec<Pmu>,
+    pub tracefs: OnceCell<Tracefs>,
 }
 
 impl Resolver {
@@ -34,7 +34,7 @@ impl Resolver {
         }
     }
 
-    fn all(&self, specs: &[String]) -> Result<Vec<Event>> {
+    pub fn all(&self, specs: &[String]) -> Result<Vec<Event>> {
         let mut events = Vec::new();
         for item in specs.iter().flat_map(|list| split_list(list)) {
             events.extend(self.item(item)?);

@@ -2,6 +2,8 @@
 
 pub mod firefox;
 pub mod folded;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gzip;
 pub mod perf_script;
 pub mod pprof;

@@ -1,5 +1,7 @@
 //! What language runtimes need beyond ELF and DWARF. `docs/runtimes.md` describes each.
 
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod go;
 mod hints;
 mod jit;

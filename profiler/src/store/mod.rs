@@ -6,6 +6,8 @@ mod clickhouse;
 mod clock;
 mod crash;
 mod digest;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod http;
 mod keeper;
 mod pyroscope;

@@ -6,6 +6,8 @@ mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod generated;
 mod kernel;
 mod later;

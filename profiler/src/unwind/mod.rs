@@ -5,6 +5,8 @@ mod agreement;
 mod arch;
 mod cfi;
 mod finish;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod page;
 #[cfg(test)]
 mod properties;

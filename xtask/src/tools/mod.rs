@@ -106,6 +106,16 @@ pub const PEERS: &[Tool] = &[
     Peer("probee", "profile-bee@0.3.13"),
 ];
 
+pub const FUZZ: &[Tool] = &[
+    Debian("/usr/share/doc/libclang-rt-dev", "libclang-rt-dev"),
+    Debian("clang", "clang"),
+];
+
+pub const STRESS: &[Tool] = &[
+    Debian("perf", "linux-perf"),
+    Debian("unshare", "util-linux"),
+];
+
 pub const DIST: &[Tool] = &[Debian("dpkg-shlibdeps", "dpkg-dev")];
 
 pub const FOR_CI: [&[Tool]; 6] = [BUILD, BPF, WEB, LINT, TESTS, VM];

@@ -18,7 +18,7 @@ pub struct Tracepoint {
 }
 
 impl Tracepoint {
-    fn from_format(name: &str, format: &str) -> Option<Self> {
+    pub(super) fn from_format(name: &str, format: &str) -> Option<Self> {
         let after = |prefix| {
             let lines = format.lines();
             lines.filter_map(move |line| line.trim().strip_prefix(prefix))

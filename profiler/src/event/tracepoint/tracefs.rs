@@ -14,7 +14,7 @@ use crate::error::{Hint, failure};
 
 const MOUNT_POINT: &str = "/sys/kernel/tracing";
 
-pub struct Tracefs(OwnedFd);
+pub struct Tracefs(pub(in crate::event) OwnedFd);
 
 impl Tracefs {
     pub fn open() -> Result<Self> {

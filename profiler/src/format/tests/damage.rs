@@ -1,6 +1,6 @@
 //! Damaged and excessive input.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use proptest::{collection::vec, prelude::*, sample::Index};
@@ -8,22 +8,9 @@ use proptest::{collection::vec, prelude::*, sample::Index};
 use super::arbitrary::{config, profile, wild_text};
 use crate::{
     error::causes,
-    format::{MAX_DEPTH, firefox, folded, perf_script, pprof, read, speedscope},
+    format::{MAX_DEPTH, folded, fuzz, perf_script, pprof, read},
     profile::Profile,
 };
-
-/// Whatever a reader lets through, every writer must cope with.
-fn read_and_write(bytes: &[u8]) {
-    let Ok(import) = read(bytes) else { return };
-    let (profile, out) = (&import.profile, &mut io::sink());
-    pprof::write(profile, out).unwrap();
-    perf_script::write(profile, out).unwrap();
-    for (event, _) in profile.events.iter().take(2) {
-        folded::write(profile, event, folded::Weight::Value, out).unwrap();
-        speedscope::write(profile, event, out).unwrap();
-        firefox::write(profile, event, out).unwrap();
-    }
-}
 
 fn protobuf(profile: &Profile) -> Vec<u8> {
     let (mut packed, mut bytes) = (Vec::new(), Vec::new());
@@ -44,14 +31,14 @@ proptest! {
         }
         for mut bytes in [protobuf(&written), script, stacks].into_iter().filter(|bytes| !bytes.is_empty()) {
             changes.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
-            read_and_write(&bytes);
+            fuzz::profile(&bytes);
         }
     }
 
     #[test]
     fn near_misses_cause_no_panic(text in r"(( |\t|\n|:|/|\.|;|-|\(|\)|\[|\]|\+0x|1|99999999999|a|é|cycles:|1\.5:) ?){0,30}") {
-        read_and_write(text.as_bytes());
-        read_and_write(format!("a 1 1.0: e:\n{text}").as_bytes());
+        fuzz::profile(text.as_bytes());
+        fuzz::profile(format!("a 1 1.0: e:\n{text}").as_bytes());
     }
 }
 

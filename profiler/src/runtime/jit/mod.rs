@@ -1,10 +1,10 @@
 //! Names for generated code, from the files that JIT compilers write for perf.
 
-mod code_map;
-mod jitdump;
-mod perf_map;
+pub(super) mod code_map;
+pub(super) mod jitdump;
+pub(super) mod perf_map;
 mod process;
-mod tail;
+pub(super) mod tail;
 
 use std::{
     ops::Range,
@@ -23,7 +23,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// What a map file says happened.
 #[derive(Debug, PartialEq, Eq)]
-enum Change {
+pub(super) enum Change {
     Load {
         addresses: Range<u64>,
         name: Box<str>,

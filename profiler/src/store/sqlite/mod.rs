@@ -18,10 +18,10 @@ pub use write::Writer;
 
 use crate::error::{failure, hinted};
 
-const FILE: &str = "history.sqlite";
+pub(super) const FILE: &str = "history.sqlite";
 /// "prof", in the database's header.
-const APPLICATION_ID: u32 = 0x7072_6f66;
-const VERSION: u32 = 1;
+pub(super) const APPLICATION_ID: u32 = 0x7072_6f66;
+pub(super) const VERSION: u32 = 1;
 
 /// Opens the database in `directory` if it is ours. True if it has no tables yet.
 fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {

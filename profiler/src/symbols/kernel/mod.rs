@@ -1,6 +1,6 @@
 //! Names in the running kernel: its image, its modules and BPF programs.
 
-mod kallsyms;
+pub(super) mod kallsyms;
 mod loaded;
 
 use std::{fs::File, io::BufReader};
