@@ -25,7 +25,11 @@ export const DEFAULT_PRESET = "1h";
 export function read(stored) {
   const length =
     PRESETS[Object.hasOwn(PRESETS, state.get("window")) ? state.get("window") : DEFAULT_PRESET];
-  const latest = { since: Math.max(stored.since, stored.until - length), until: stored.until };
+  // What was stored while a clock ran ahead is not the latest.
+  const now = Date.now();
+  const isAhead = length < Infinity && stored.since < now && stored.until > now + 5 * MINUTE;
+  const until = isAhead ? now : stored.until;
+  const latest = { since: Math.max(stored.since, until - length), until };
   return { window: parse("window") ?? latest, range: parse("range"), baseline: parse("baseline") };
 }
 

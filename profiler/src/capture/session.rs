@@ -20,7 +20,6 @@ use super::{
 };
 use crate::terminal;
 
-/// How often the ring is read even if the kernel side does not ask, unless drains come sooner.
 const POLL: Duration = Duration::from_millis(200);
 /// `timeout` and `sudo` can deliver one interrupt twice.
 const ECHO: Duration = Duration::from_millis(300);
@@ -30,6 +29,8 @@ pub struct Options<'a> {
     pub duration: Option<Duration>,
     /// Between batches. One comes early if many programs come and go, late if its reader is busy.
     pub interval: Duration,
+    /// How often the ring is read even if the kernel side does not ask, unless drains come sooner.
+    pub poll: Duration,
     /// Whether to keep each sample with its time.
     pub timestamps: bool,
     pub frame_pointers_only: bool,
@@ -44,6 +45,7 @@ impl Options<'_> {
             target,
             duration,
             interval,
+            poll: POLL,
             timestamps: false,
             frame_pointers_only: false,
             stopper,
@@ -59,6 +61,8 @@ pub enum Progress {
     Running {
         elapsed: Duration,
         samples: u64,
+        /// As in [`Ending`], so far.
+        kernel_time: Duration,
     },
     /// No more samples are taken; the last are being named.
     Stopped,
@@ -221,7 +225,7 @@ impl Session<'_, '_> {
             ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
             ticks
         };
-        let (mut polls, mut drains) = (every(POLL), every(self.options.interval));
+        let (mut polls, mut drains) = (every(self.options.poll), every(self.options.interval));
         let deadline = self
             .options
             .duration
@@ -247,7 +251,8 @@ impl Session<'_, '_> {
                     self.drain.poll()?;
                     kernel_log.iter_mut().for_each(EbpfLogger::flush);
                     let samples = self.drain.kernel.samples_so_far();
-                    (self.options.on_progress)(Progress::Running { elapsed: began.elapsed(), samples });
+                    let kernel_time = self.drain.kernel.time_spent();
+                    (self.options.on_progress)(Progress::Running { elapsed: began.elapsed(), samples, kernel_time });
                     if self.attached.as_mut().is_some_and(Attached::have_ended) {
                         return Ok(false);
                     }

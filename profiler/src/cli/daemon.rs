@@ -20,7 +20,11 @@ use crate::{
     error::{Usage, hinted},
     profile::{LabelValue, Profile, Table, label},
     recorder,
-    store::{CRASH_EVENT, Keeper, Limits, Pyroscope, Relay, Store},
+    serve::Monitor,
+    store::{
+        CRASH_EVENT, Joiner, Keeper, Limits, Pyroscope, Relay, SPOOL_DROPPED, STORE_BUSY,
+        STORE_FAILED, Store, sample_count,
+    },
     terminal::{note, warn},
 };
 
@@ -28,6 +32,8 @@ use crate::{
 const DEFAULT_HERTZ: u64 = 19;
 const MIN_SIZE: u64 = 256 << 10;
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
+/// At this rate, waking up costs more than the samples do.
+const POLL: Duration = Duration::from_secs(2);
 /// How long a stop waits for the last intervals to be written.
 const GRACE: Duration = Duration::from_secs(8);
 
@@ -104,43 +110,22 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
     };
 
-    let mut relays = Vec::new();
-    let mut monitor = None;
-    if let Some(location) = &args.store {
-        let limits = Limits {
-            retain: args.retain,
-            max_bytes: args.max_size,
-        };
-        let mut keeper = Keeper::open(location, &host, &args.spool, limits)?;
-        monitor = args
-            .listen
-            .beside_daemon(Store::open_early(location)?, args.interval)?;
-        let monitor = monitor.clone();
-        relays.push(Relay::spawn("write to the store", move |slice| {
-            let stored = keeper.append(slice);
-            if let Some(monitor) = &monitor {
-                monitor.stored(stored.is_ok() && !keeper.is_behind());
-            }
-            stored
-        })?);
-    }
-    if let Some(pyroscope) = pyroscope {
-        relays.push(Relay::spawn("push to Pyroscope", move |slice| {
-            pyroscope.push(slice)
-        })?);
-    }
+    let mut outlets = Outlets::open(&args, &host, pyroscope)?;
 
     let greeting = format!(
         "Recording {}, every {}",
         target::describe(&target),
         humantime::format_duration(args.interval)
     );
+    let monitor = outlets.monitor.clone();
     let mut options = Options::new(target, args.target.duration, args.interval);
-    options.on_progress = Box::new(|progress| {
-        if matches!(progress, Progress::Started) {
-            note(&greeting);
-        }
+    options.poll = args.interval.clamp(options.poll, POLL);
+    options.on_progress = Box::new(|progress| match (progress, &monitor) {
+        (Progress::Started, _) => note(&greeting),
+        (Progress::Running { kernel_time, .. }, Some(monitor)) => monitor.spent(kernel_time),
+        _ => {}
     });
+    let mut joiner = Joiner::new(args.interval);
     let ending = recorder::record(
         options,
         &mut sampling::borrowed(&mut probes),
@@ -148,24 +133,84 @@ pub fn run(args: Args) -> Result<ExitCode> {
         |mut slice| {
             slice.about.host.clone_from(&host);
             add_labels(&mut slice, &args.label);
-            if let Some(monitor) = &monitor {
-                monitor.interval(&slice);
-            }
-            let copies = std::iter::repeat_n(slice, relays.len());
-            relays
-                .iter_mut()
-                .zip(copies)
-                .for_each(|(relay, slice)| relay.send(slice));
+            joiner.add(slice).for_each(|whole| outlets.send(whole));
             Ok(())
         },
     );
-    let deadline = Instant::now() + GRACE;
-    for relay in relays {
-        if !relay.finish(deadline) {
-            warn("stopped before the last intervals could be delivered");
+    if let Some(rest) = joiner.finish() {
+        outlets.send(rest);
+    }
+    outlets.finish();
+    Ok(ending?.exit_code())
+}
+
+/// Where each interval goes.
+struct Outlets {
+    store: Option<Relay>,
+    push: Option<Relay>,
+    monitor: Option<Monitor>,
+}
+
+impl Outlets {
+    fn open(args: &Args, host: &str, pyroscope: Option<Pyroscope>) -> Result<Self> {
+        let (mut store, mut monitor) = (None, None);
+        if let Some(location) = &args.store {
+            let limits = Limits {
+                retain: args.retain,
+                max_bytes: args.max_size,
+            };
+            let mut keeper = Keeper::open(location, host, &args.spool, limits)?;
+            monitor = args
+                .listen
+                .beside_daemon(Store::open_early(location)?, args.interval)?;
+            let monitor = monitor.clone();
+            store = Some(Relay::spawn("write to the store", move |slice| {
+                let stored = keeper.append(slice);
+                if let Some(monitor) = &monitor {
+                    monitor.stored(stored.is_ok() && !keeper.is_behind());
+                    monitor.lost(SPOOL_DROPPED, keeper.take_dropped());
+                    if stored.is_err() {
+                        monitor.lost(STORE_FAILED, sample_count(slice));
+                    }
+                }
+                stored
+            })?);
+        }
+        let push = pyroscope
+            .map(|server| Relay::spawn("push to Pyroscope", move |slice| server.push(slice)))
+            .transpose()?;
+        Ok(Self {
+            store,
+            push,
+            monitor,
+        })
+    }
+
+    fn send(&mut self, slice: Profile) {
+        if let Some(monitor) = &self.monitor {
+            monitor.interval(&slice);
+        }
+        if let Some(push) = &mut self.push {
+            push.send(slice.clone());
+        }
+        let samples = sample_count(&slice);
+        if let Some(store) = &mut self.store
+            && !store.send(slice)
+            && let Some(monitor) = &self.monitor
+        {
+            monitor.stored(false);
+            monitor.lost(STORE_BUSY, samples);
         }
     }
-    Ok(ending?.exit_code())
+
+    fn finish(self) {
+        let deadline = Instant::now() + GRACE;
+        for relay in [self.store, self.push].into_iter().flatten() {
+            if !relay.finish(deadline) {
+                warn("stopped before the last intervals could be delivered");
+            }
+        }
+    }
 }
 
 fn add_labels(slice: &mut Profile, added: &[(String, String)]) {

@@ -63,7 +63,9 @@ impl ProgressLine {
                     self.line.set_draw_target(ProgressDrawTarget::stderr());
                 }
             }
-            Progress::Running { elapsed, samples } => {
+            Progress::Running {
+                elapsed, samples, ..
+            } => {
                 let of = self
                     .duration
                     .map(|all| format!(" of {:.1}", all.as_secs_f64()))

@@ -20,7 +20,8 @@ pub fn record(
     sources: Sources,
     mut on_slice: impl FnMut(Profile) -> Result<()> + Send,
 ) -> Result<Ending> {
-    let recipe = Recipe::new(&mut options.target, probes, sources);
+    let mut recipe = Recipe::new(&mut options.target, probes, sources);
+    recipe.jit_poll = options.poll / 4;
     capture::run(options, probes, move |mut feed| {
         let mut slicer = Slicer::new(recipe);
         while let Some(batch) = slicer.next_batch(&mut feed) {

@@ -38,6 +38,7 @@ pub struct Recipe {
     labellers: Vec<Option<Labeller>>,
     sources: Sources,
     reach: Reach,
+    pub(super) jit_poll: Duration,
 }
 
 pub struct Slicer {
@@ -80,6 +81,7 @@ impl Recipe {
             labellers: probes.iter().map(|probe| probe.labeller()).collect(),
             sources,
             reach,
+            jit_poll: JIT_POLL,
         }
     }
 }
@@ -116,7 +118,7 @@ impl Slicer {
     pub fn next_batch(&mut self, feed: &mut Feed) -> Option<Batch> {
         loop {
             match feed.wait(if self.has_seen_jit {
-                JIT_POLL
+                self.recipe.jit_poll
             } else {
                 Duration::MAX
             })? {

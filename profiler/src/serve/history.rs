@@ -25,7 +25,7 @@ use crate::{
         Profile,
         analysis::{Stacks, diff::pool_unnamed_code, table::Order},
     },
-    store::{Query, Store},
+    store::{Query, Store, time::now_ns},
     view::{page, text},
 };
 
@@ -215,10 +215,14 @@ async fn next_seconds(State(history): State<History>, asked: Parameters) -> Repl
     }
     let mut query = asked.query(&history.scope)?;
     let length = Duration::from_secs(seconds);
-    let oldest_ns = (jiff::Timestamp::now() - STALE).as_nanosecond() as u64;
+    let oldest_ns = now_ns().saturating_sub(STALE.as_nanos() as u64);
     tokio::time::sleep(length).await;
     let latest = move |store: &Store| {
-        let span = store.span(&query)?.filter(|span| span.end > oldest_ns);
+        let lately = Query {
+            since_ns: query.since_ns.max(Some(oldest_ns)),
+            ..query.clone()
+        };
+        let span = store.span(&lately)?;
         let span = span.context("nothing has been stored lately; /api/v1/pprof gives the past")?;
         query.since_ns = query
             .since_ns

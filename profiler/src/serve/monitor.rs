@@ -23,6 +23,7 @@ struct Tallies {
     intervals: u64,
     samples: BTreeMap<String, u64>,
     losses: BTreeMap<String, u64>,
+    kernel_time: Duration,
     failed_writes: u64,
     failing: bool,
 }
@@ -35,6 +36,7 @@ impl Monitor {
             intervals: 0,
             samples: BTreeMap::new(),
             losses: BTreeMap::new(),
+            kernel_time: Duration::ZERO,
             failed_writes: 0,
             failing: false,
         })))
@@ -53,6 +55,18 @@ impl Monitor {
         for (cause, count) in &slice.about.losses {
             *tallies.losses.entry(cause.clone()).or_default() += count;
         }
+    }
+
+    /// Counts samples that were captured, but will not reach the store.
+    pub fn lost(&self, cause: &str, samples: u64) {
+        if samples > 0 {
+            *self.tallies().losses.entry(cause.into()).or_default() += samples;
+        }
+    }
+
+    /// Notes what sampling has cost in the kernel so far.
+    pub fn spent(&self, kernel_time: Duration) {
+        self.tallies().kernel_time = kernel_time;
     }
 
     /// Notes how a write to the store ended.
@@ -80,6 +94,11 @@ impl Monitor {
 
     pub(super) fn expose(&self, out: &mut Exposition) {
         let tallies = self.tallies();
+        out.single(
+            "profiler_sampling_cpu_seconds_total",
+            "CPU time of taking the samples of timers and counters, in the kernel.",
+            tallies.kernel_time.as_secs_f64(),
+        );
         out.single(
             "profiler_intervals_total",
             "Intervals captured.",

@@ -56,6 +56,14 @@ impl Keeper {
         matches!(&self.destination, Destination::Fleet(agent) if !agent.is_delivering())
     }
 
+    /// The samples that the spool has given up since the last call.
+    pub fn take_dropped(&self) -> u64 {
+        match &self.destination {
+            Destination::Local(..) => 0,
+            Destination::Fleet(agent) => agent.take_dropped(),
+        }
+    }
+
     pub fn append(&mut self, slice: &Profile) -> Result<()> {
         let now_ns = self.clock.now_ns(
             slice.about.start_ns + slice.about.duration_ns,

@@ -9,6 +9,7 @@ mod digest;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod http;
+mod joiner;
 mod keeper;
 mod pyroscope;
 mod relay;
@@ -22,10 +23,12 @@ mod timeline;
 use std::{ops::Range, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
+pub use clickhouse::SPOOL_DROPPED;
 pub use crash::{CRASH_EVENT, Crash};
+pub use joiner::Joiner;
 pub use keeper::{Keeper, Limits};
 pub use pyroscope::Pyroscope;
-pub use relay::Relay;
+pub use relay::{Relay, STORE_BUSY, STORE_FAILED, sample_count};
 pub use timeline::Timeline;
 
 use crate::profile::{Event, EventId, Profile, Rate, filter::Filter};
@@ -40,10 +43,17 @@ pub struct Query {
 }
 
 impl Query {
-    /// Within what both databases take for an integer.
+    /// Within what both databases take for an integer. From a start in the past, an open end is the
+    /// present: what was stored while the clock ran ahead is not part of "the last ten minutes".
     fn range(&self) -> Range<u64> {
+        const CLOCK_SKEW_NS: u64 = 300_000_000_000;
         let last = i64::MAX as u64;
-        self.since_ns.unwrap_or(0).min(last)..self.until_ns.unwrap_or(last).min(last)
+        let present_ns = time::now_ns() + CLOCK_SKEW_NS;
+        let open_end = match self.since_ns {
+            Some(since_ns) if since_ns < present_ns => present_ns,
+            _ => last,
+        };
+        self.since_ns.unwrap_or(0).min(last)..self.until_ns.unwrap_or(open_end).min(last)
     }
 }
 

@@ -16,6 +16,9 @@ use crate::{
 
 /// Intervals that may wait for a slow destination.
 const BACKLOG: usize = 16;
+/// Causes of loss.
+pub const STORE_BUSY: &str = "store_busy";
+pub const STORE_FAILED: &str = "store_failed";
 
 pub struct Relay {
     slices: SyncSender<Profile>,
@@ -47,7 +50,7 @@ impl Relay {
                         .losses
                         .retain(|cause, _| !cause.starts_with("cut_"));
                     owed.losses = std::mem::take(&mut slice.about.losses);
-                    owed.count_loss("store_failed", sample_count(&slice));
+                    owed.count_loss(STORE_FAILED, sample_count(&slice));
                 }
             }
             drop(deliver);
@@ -61,8 +64,9 @@ impl Relay {
         })
     }
 
-    pub fn send(&mut self, mut slice: Profile) {
-        slice.about.count_loss("store_busy", self.lost);
+    /// False if there was no room for it.
+    pub fn send(&mut self, mut slice: Profile) -> bool {
+        slice.about.count_loss(STORE_BUSY, self.lost);
         let count = sample_count(&slice);
         let sent = self.slices.try_send(slice).map_err(|error| match error {
             TrySendError::Full(_) => {
@@ -70,11 +74,9 @@ impl Relay {
             }
             TrySendError::Disconnected(_) => anyhow::anyhow!("its thread has ended"),
         });
-        self.lost = if self.busy.report(sent) {
-            0
-        } else {
-            self.lost + count
-        };
+        let is_sent = self.busy.report(sent);
+        self.lost = if is_sent { 0 } else { self.lost + count };
+        is_sent
     }
 
     /// Waits for what has been sent to be delivered. False if `deadline` came first.

@@ -16,6 +16,10 @@ pub fn parse_range(since: Option<&str>, until: Option<&str>) -> Result<(Option<u
     range_at(since, until, &ZonedDateTime::now())
 }
 
+pub fn now_ns() -> u64 {
+    Timestamp::now().as_nanosecond().max(0) as u64
+}
+
 fn range_at(
     since: Option<&str>,
     until: Option<&str>,

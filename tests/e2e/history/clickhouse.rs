@@ -8,7 +8,7 @@ use std::{
 
 use crate::support::{CommandExt, Running, Sandbox, harness::Skip, need, wait_until};
 
-/// The password of the user `agent`. The user `default` has none.
+/// The password of the user `agent` in `clickhouse.xml`. The user `default` has none.
 pub const PASSWORD: &str = "correct-horse";
 
 #[derive(Clone, Copy)]
@@ -61,16 +61,12 @@ impl Ports {
             .chain([&self].into_iter().filter(|_| shards.is_empty()))
             .map(shard)
             .collect();
-        let rights = "<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>";
         let directory = sandbox.path(&format!("clickhouse-{http}"));
-        let config = format!(
-            "<yandex><listen_host>127.0.0.1</listen_host><http_port>{http}</http_port><tcp_port>{native}</tcp_port>
-             <logger><level>error</level><console>1</console></logger><path>{}/</path>
-             <mark_cache_size>5368709120</mark_cache_size><remote_servers><fleet>{shards}</fleet></remote_servers>
-             <users_config>config.xml</users_config><profiles><default/></profiles><quotas><default/></quotas>
-             <users><default><password/>{rights}</default><agent><password>{PASSWORD}</password>{rights}</agent></users></yandex>",
-            directory.display()
-        );
+        let cluster = format!("<remote_servers><fleet>{shards}</fleet></remote_servers>");
+        let config = include_str!("clickhouse.xml")
+            .replace("HTTP_PORT", &http.to_string())
+            .replace("NATIVE_PORT", &native.to_string())
+            .replace("<remote_servers/>", &cluster);
         fs::create_dir_all(&directory).unwrap();
         fs::write(directory.join("config.xml"), config).unwrap();
         let server = sandbox

@@ -2,7 +2,7 @@
 
 use std::{env, thread, time::Duration};
 
-use super::{QUICKLY, await_growth, hot_samples, with_workload};
+use super::{QUICKLY, await_growth, await_loss_in_metrics, hot_samples, with_workload};
 use crate::support::{CommandExt, Outcome, PROFILER, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
@@ -45,7 +45,7 @@ fn a_full_disk_costs_only_what_could_not_be_written() -> Outcome {
     let sandbox = with_workload()?;
     need::tools(&["unshare"])?;
     let script = format!(
-        "mkdir disk; mount -t tmpfs -o size=8m none disk; exec '{PROFILER}' {QUICKLY} --store disk/store -- sh job"
+        "mkdir disk; mount -t tmpfs -o size=8m none disk; exec '{PROFILER}' {QUICKLY} --store disk/store --listen 0 -- sh job"
     );
     let mut daemon = sandbox
         .command("unshare")
@@ -55,7 +55,7 @@ fn a_full_disk_costs_only_what_could_not_be_written() -> Outcome {
     let disk = format!("/proc/{}/cwd/disk", daemon.pid());
     sandbox.shell(&format!("! cat /dev/zero > {disk}/ballast"));
     daemon.await_phrase("disk is full; sampling goes on");
-    thread::sleep(Duration::from_millis(500));
+    await_loss_in_metrics(&daemon, "store_failed");
     sandbox.shell(&format!("rm {disk}/ballast"));
     daemon.await_phrase("can write to the store again");
     let mut report = sandbox.command("nsenter");

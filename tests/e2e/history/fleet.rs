@@ -1,7 +1,7 @@
 //! Several hosts in ClickHouse.
 
 use super::{
-    QUICKLY, await_growth,
+    QUICKLY, await_growth, await_loss_in_metrics,
     clickhouse::{PASSWORD, Ports},
     stacks, start, with_workload,
 };
@@ -207,10 +207,10 @@ fn an_outage_is_bridged_and_credentials_stay_secret() -> Outcome {
 
 fn the_spool_keeps_to_its_bound_and_counts_what_it_drops() -> Outcome {
     let sandbox = with_workload()?;
-    let _daemon = start(
+    let daemon = start(
         &sandbox,
         &format!(
-            "--store {} --spool spool --retain 500ms",
+            "--store {} --spool spool --retain 500ms --listen 0",
             Ports::free().url("")
         ),
     );
@@ -221,6 +221,7 @@ fn the_spool_keeps_to_its_bound_and_counts_what_it_drops() -> Outcome {
         );
         sandbox.shell(&script).stdout.contains("spool_dropped")
     });
+    await_loss_in_metrics(&daemon, "spool_dropped");
     assert!(sandbox.shell("ls spool/*").stdout.lines().count() < 12);
     Ok(())
 }

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::{QUICKLY, await_growth, now, stacks, start, with_workload};
 use crate::{
     formats::fixture,
-    support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests},
+    support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests, wait_until},
 };
 
 pub fn tests() -> Vec<Test> {
@@ -159,28 +159,57 @@ fn a_newer_store_is_refused_untouched() -> Outcome {
     Ok(())
 }
 
+/// Another user's programs, one of them deleted, the kernel, and BPF code that is loaded later.
 fn the_units_capabilities_are_enough() -> Outcome {
     let sandbox = with_workload()?;
     need::tools(&["setpriv"])?;
-    let unit = include_str!("../../../packaging/profiler.service");
+    sandbox.add("kernel_work.c", "gcc -O2", "work")?;
+    let paranoia = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    let mut unit = include_str!("../../../packaging/profiler.service").to_owned();
+    if paranoia.trim().parse::<i32>().unwrap() > 2 {
+        unit += include_str!("../../../packaging/sys-admin.conf");
+    }
     let granted = unit
         .lines()
-        .find_map(|line| line.strip_prefix("AmbientCapabilities="))
-        .unwrap();
-    let list = granted
+        .filter_map(|line| line.strip_prefix("AmbientCapabilities="));
+    let list = Vec::from_iter(granted)
+        .join(" ")
         .to_lowercase()
         .replace("cap_", "+")
         .replace(' ', ",");
     sandbox.install(PROFILER, "profiler");
-    sandbox.shell("chmod 700 shares; mkdir state; chown 4242 state");
-    let mut workload = sandbox.command("./shares").args(["60000", "0"]).start();
-    workload.await_phrase("ready");
-    sandbox.shell(&format!(
-        "setpriv --reuid 4242 --regid 4242 --clear-groups --inh-caps -all,{list} --ambient-caps {list} --bounding-set -all,{list} \
-         --no-new-privs ./profiler {QUICKLY} --store state/history -p {} --duration 500ms",
-        workload.pid()
-    ));
-    stacks(&sandbox, "state/history").assert_through("main;hot", 95.0);
+    sandbox.shell("chmod 700 shares work; mkdir state; chown 4242 state");
+    let mut shares = sandbox.command("./shares").args(["600000", "0"]).start();
+    let mut work = sandbox.command("./work").args(["bpf", "600000"]).start();
+    shares.await_phrase("ready");
+    work.await_phrase("ready");
+    fs::remove_file(sandbox.path("shares")).unwrap();
+    let line = format!(
+        "--reuid 4242 --regid 4242 --clear-groups --inh-caps -all,{list} --ambient-caps {list} --bounding-set -all,{list} \
+         --no-new-privs ./profiler {QUICKLY} --store state/history -p {},{}",
+        shares.pid(),
+        work.pid()
+    );
+    let _daemon = sandbox
+        .command("setpriv")
+        .args(line.split_whitespace())
+        .start();
+    await_growth(&sandbox, "state/history");
+    stacks(&sandbox, "state/history --comm shares").assert_through("main;hot", 95.0);
+    sandbox.write("go", "");
+    wait_until("the BPF program's name", || {
+        let stacks = stacks(&sandbox, "state/history")
+            .through("main;run_bpf")
+            .through("bpf_test_run_[k]");
+        stacks.to_string().contains("_busy_test_[k]")
+    });
+    shares.signal(Signal::SIGABRT);
+    wait_until("the crash", || {
+        let report = sandbox
+            .profiler("report state/history --event crash --focus ^hot$")
+            .output();
+        report.unwrap().status.success()
+    });
     Ok(())
 }
 

@@ -71,6 +71,16 @@ fn await_growth(sandbox: &Sandbox, input: &str) {
     wait_until("more samples", || hot_samples(sandbox, input) > before);
 }
 
+/// For a daemon that was given `--listen 0`.
+fn await_loss_in_metrics(daemon: &Running, cause: &str) {
+    let url = format!("{}metrics", daemon.printed().stdout.trim());
+    let series = format!("profiler_losses_total{{cause=\"{cause}\"}}");
+    wait_until(&series, || {
+        let text = ureq::get(&url).call().unwrap().body_mut().read_to_string();
+        text.unwrap().contains(&series)
+    });
+}
+
 fn now() -> String {
     jiff::Timestamp::now().to_string()
 }

@@ -35,10 +35,7 @@ fn a_clock_step_loses_no_history() -> Outcome {
     step_clock(YEAR);
     (0..2).for_each(|_| await_growth(&sandbox, "store --since 1h"));
     step_clock(-YEAR);
-    await_growth(
-        &sandbox,
-        &format!("store --since {} --until 2200-01-01", now()),
-    );
+    await_growth(&sandbox, &format!("store --since {}", now()));
     assert!(hot_samples(&sandbox, &format!("store --until {before}")) > kept / 2);
     Ok(())
 }

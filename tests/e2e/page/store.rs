@@ -172,6 +172,7 @@ fn a_daemon_reports_its_health_past_stalled_clients() -> Outcome {
     wait_until("more samples in the store", || stored() > taken);
     assert_eq!(server.get("/healthz").text(200), "ok\n");
     assert!(metric("profiler_bpf_map_bytes") > 0.0);
+    assert!(metric("profiler_sampling_cpu_seconds_total") > 0.0);
     assert_eq!(metric("profiler_store_failures_total"), 0.0);
 
     sandbox.write("metrics", server.get("/metrics").body);

@@ -1,9 +1,12 @@
 //! `cargo xtask bench`: the profiler beside its peers. `docs/performance.md` has the method.
 
+mod daemon;
 mod growth;
 mod peer;
+mod reading;
 mod sampling;
 mod start;
+mod stores;
 mod syscalls;
 mod table;
 mod watch;
@@ -14,10 +17,15 @@ use std::{
     fs::{self, File},
     path::PathBuf,
     process::{Command, Stdio},
+    time::Instant,
 };
 
 use anyhow::{Context, Result, bail};
 
+use self::{
+    table::Table,
+    watch::{MIB, Watched},
+};
 use crate::{
     cargo,
     shell::{Run, announce, as_root, command, is_root, root},
@@ -31,11 +39,18 @@ const PARTS: &[(&str, Part)] = &[
     ("start", start::run),
     ("growth", growth::run),
     ("syscalls", syscalls::run),
+    ("reading", reading::run),
+    ("daemon", daemon::cost),
+    ("week", stores::week),
+    ("fleet", stores::fleet),
+    ("soak", daemon::soak),
 ];
 
 /// What every part works with.
 struct Bench {
     profiler: PathBuf,
+    /// The profiler's unit tests, which can generate history.
+    unit_tests: Option<PathBuf>,
     /// How many times to take each measurement.
     runs: usize,
     /// Parts that have several workloads or peers keep those with one of these names, if any.
@@ -47,10 +62,11 @@ struct Bench {
 pub fn run(args: &[String]) -> Result<()> {
     let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
     let usage = format!(
-        "usage: cargo xtask bench [{}]... [--runs N] [--only NAME,...] [--profiler FILE]",
+        "usage: cargo xtask bench [{}]... [--runs N] [--only NAME,...] [--profiler FILE] [--unit-tests FILE]",
         names.join("|")
     );
     let (mut chosen, mut runs, mut only, mut profiler) = (Vec::new(), 3, Vec::new(), None);
+    let mut unit_tests = None;
     let mut words = args.iter().map(String::as_str);
     while let Some(word) = words.next() {
         let mut value = || words.next().context(usage.clone());
@@ -58,6 +74,7 @@ pub fn run(args: &[String]) -> Result<()> {
             "--runs" => runs = value()?.parse().context(usage.clone())?,
             "--only" => only.extend(value()?.split(',').map(String::from)),
             "--profiler" => profiler = Some(fs::canonicalize(value()?)?),
+            "--unit-tests" => unit_tests = Some(fs::canonicalize(value()?)?),
             _ if names.contains(&word) => chosen.push(word),
             _ => bail!(usage),
         }
@@ -75,6 +92,13 @@ pub fn run(args: &[String]) -> Result<()> {
             cargo::profiler()?
         }
     };
+    let is_chosen = |name| chosen.is_empty() || chosen.contains(&name);
+    if unit_tests.is_none() && (is_chosen("week") || is_chosen("fleet")) {
+        unit_tests = cargo::tests("--package profiler")?
+            .unit
+            .pop()
+            .map(|tests| tests.path);
+    }
     if !is_root() {
         let mut again = command(env::current_exe()?);
         again
@@ -82,17 +106,21 @@ pub fn run(args: &[String]) -> Result<()> {
             .args(args)
             .arg("--profiler")
             .arg(profiler);
+        if let Some(unit_tests) = unit_tests {
+            again.arg("--unit-tests").arg(unit_tests);
+        }
         return as_root(again).run();
     }
     let bench = Bench {
         profiler,
+        unit_tests,
         runs,
         only,
         scratch: tempfile::tempdir()?,
     };
     let _statistics = watch::time_bpf_programs()?;
     for (name, part) in PARTS {
-        if chosen.is_empty() || chosen.contains(name) {
+        if is_chosen(name) {
             announce(&format!("Measuring {name}"));
             part(&bench)?;
         }
@@ -127,6 +155,16 @@ impl Bench {
         let mut command = self.command(line);
         command.stdout(File::create(self.path(name))?);
         Ok(command)
+    }
+
+    /// Runs `line`, and adds what that took to `row`.
+    fn time(&self, table: &mut Table, row: &str, line: &str) -> Result<()> {
+        let began = Instant::now();
+        let usage = Watched::start(&mut self.command(line))?.ended()?;
+        table.add(row, "Time, s", began.elapsed().as_secs_f64());
+        table.add(row, "CPU, s", usage.cpu.as_secs_f64());
+        table.add(row, "RSS, MiB", usage.peak_bytes as f64 / MIB);
+        Ok(())
     }
 
     fn read(&self, name: &str) -> Result<String> {

@@ -51,6 +51,9 @@ fn debian_package(profiler: &Path, scratch: &Path, dist: &Path) -> Result<PathBu
     let tree = scratch.join("package");
     let usr = tree.join("usr");
     lay_out(profiler, &usr, "/usr")?;
+    words("install -D packaging/sys-admin.conf")
+        .arg(usr.join("lib/systemd/system/profiler.service.d/sys-admin.conf"))
+        .run()?;
     // Debian's zsh looks for packages' completions here alone.
     let zsh = usr.join("share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
@@ -108,7 +111,7 @@ fn lay_out(profiler: &Path, dir: &Path, prefix: &str) -> Result<()> {
 
     let doc = dir.join("share/doc/profiler");
     fs::create_dir_all(&doc)?;
-    words("cp -r README.md LICENSE-MIT LICENSE-APACHE docs")
+    words("cp -r README.md LICENSE-MIT LICENSE-APACHE docs packaging/sys-admin.conf")
         .arg(&doc)
         .run()?;
     Ok(fs::write(doc.join("THIRD-PARTY"), third_party()?)?)

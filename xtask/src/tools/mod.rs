@@ -97,12 +97,18 @@ pub const VM: &[Tool] = &[
     Debian("qemu-system-x86_64", "qemu-system-x86"),
 ];
 
-pub const BENCH: &[Tool] = &[Debian("unshare", "util-linux"), Debian("xz", "xz-utils")];
+pub const BENCH: &[Tool] = &[
+    Debian("unshare", "util-linux"),
+    Debian("xz", "xz-utils"),
+    Server("clickhouse-server", "clickhouse-server"),
+];
 
 /// The benchmark runs without any of these.
 pub const PEERS: &[Tool] = &[
     Debian("bpftrace", "bpftrace"),
     Debian("perf", "linux-perf"),
+    Debian("go", "golang-go"),
+    Crate("inferno-collapse-perf", "inferno@0.12.8"),
     Peer("probee", "profile-bee@0.3.13"),
 ];
 

@@ -106,6 +106,11 @@ impl Agent {
         self.is_delivering.load(Ordering::Relaxed)
     }
 
+    /// The samples that the spool has given up since the last call.
+    pub fn take_dropped(&self) -> u64 {
+        std::mem::take(&mut locked(&self.spool).newly_dropped)
+    }
+
     pub fn append(&mut self, slice: &Profile, now_ns: u64) {
         self.next.sequence += 1;
         self.trouble

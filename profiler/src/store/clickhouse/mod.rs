@@ -9,6 +9,7 @@ mod sql;
 
 pub use agent::Agent;
 pub use client::Client;
+pub use spool::SPOOL_DROPPED;
 
 /// The UTC date, which partitions every table.
 fn day(time_ns: u64) -> String {

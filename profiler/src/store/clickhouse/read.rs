@@ -22,7 +22,7 @@ use crate::{
 /// With more hosts than this, an answer does not tell them apart.
 const MAX_HOSTS_APART: u64 = 16;
 /// No interval is longer, which lets a search for overlap use the tables' order.
-const DAY_NS: u64 = 86_400_000_000_000;
+const HOUR_NS: u64 = 3_600_000_000_000;
 
 /// The intervals that a query has chosen.
 struct Choice {
@@ -35,7 +35,7 @@ struct Choice {
 
 fn touching(query: &Query) -> String {
     let Range { start, end } = query.range();
-    let (earliest, latest) = (start.saturating_sub(DAY_NS), end + DAY_NS);
+    let (earliest, latest) = (start.saturating_sub(HOUR_NS), end + HOUR_NS);
     format!(
         "middle_ns BETWEEN {earliest} AND {latest} AND end_ns > {start} AND start_ns < {end}{}",
         sql::and_hosts(&query.filter)

@@ -38,7 +38,7 @@ CREATE TABLE IF NOT EXISTS samples (
     time_ns UInt64,
     samples UInt64,
     value Int64
-) ENGINE = ReplacingMergeTree PARTITION BY day ORDER BY (middle_ns, host, run, sequence, ordinal);
+) ENGINE = ReplacingMergeTree PARTITION BY day ORDER BY (host, middle_ns, run, sequence, ordinal);
 
 CREATE TABLE IF NOT EXISTS stacks (
     day Date,

@@ -22,12 +22,16 @@ use crate::{
 /// What may wait in memory while the disk is full too.
 const MAX_UNSAVED_BYTES: u64 = 8 << 20;
 const BLOCK: u64 = 4096;
+/// A cause of loss.
+pub const SPOOL_DROPPED: &str = "spool_dropped";
 
 #[derive(Clone)]
 pub struct Entry {
     pub key: Key,
     start_ns: u64,
     samples: u64,
+    /// The part of `samples` that is news of earlier drops.
+    carried: u64,
     bytes: u64,
     path: PathBuf,
     /// The content, if the file could not be written.
@@ -48,6 +52,7 @@ impl Entry {
             key: Key { run, sequence },
             start_ns,
             samples,
+            carried: 0,
             bytes,
             path: file.path(),
             unsaved: None,
@@ -70,6 +75,8 @@ pub struct Spool {
     entries: VecDeque<Entry>,
     /// Samples that were given up, and have yet to be reported.
     dropped: u64,
+    /// Each sample once, however often its loss is passed on.
+    pub newly_dropped: u64,
     _lock: File,
 }
 
@@ -95,6 +102,7 @@ impl Spool {
             limits,
             entries: entries.into(),
             dropped: 0,
+            newly_dropped: 0,
             _lock: lock,
         })
     }
@@ -105,7 +113,7 @@ impl Spool {
         let dropped = std::mem::take(&mut self.dropped);
         let mut slice = std::borrow::Cow::Borrowed(slice);
         if dropped > 0 {
-            slice.to_mut().about.count_loss("spool_dropped", dropped);
+            slice.to_mut().about.count_loss(SPOOL_DROPPED, dropped);
         }
         format::pprof::write(&slice, &mut content)?;
         // Dropping this interval in turn must not lose the news of those before it.
@@ -120,6 +128,7 @@ impl Spool {
             key,
             start_ns,
             samples,
+            carried: dropped,
             bytes,
             path,
             unsaved: saved.is_err().then(|| content.into()),
@@ -151,18 +160,18 @@ impl Spool {
         self.entries.len()
     }
 
-    /// Gives the number of its samples.
-    pub fn remove(&mut self, key: Key) -> u64 {
-        let position = self.entries.iter().position(|entry| entry.key == key);
-        let Some(entry) = position.and_then(|position| self.entries.remove(position)) else {
-            return 0;
-        };
+    pub fn remove(&mut self, key: Key) -> Option<Entry> {
+        let position = self.entries.iter().position(|entry| entry.key == key)?;
+        let entry = self.entries.remove(position)?;
         // A file that stays is sent again by the next run, which does no harm.
-        let _ = fs::remove_file(entry.path);
-        entry.samples
+        let _ = fs::remove_file(&entry.path);
+        Some(entry)
     }
 
     pub fn give_up(&mut self, key: Key) {
-        self.dropped += self.remove(key);
+        if let Some(entry) = self.remove(key) {
+            self.dropped += entry.samples;
+            self.newly_dropped += entry.samples - entry.carried;
+        }
     }
 }

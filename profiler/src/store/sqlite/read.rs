@@ -74,7 +74,8 @@ fn touched(db: &Connection, query: &Query) -> Result<Vec<Window>> {
 
 fn chosen(db: &Connection, query: &Query) -> Result<Vec<Window>> {
     let mut windows = touched(db, query)?;
-    let belongs = |window: &Window| query.range().contains(&window.middle_ns());
+    let range = query.range();
+    let belongs = |window: &Window| range.contains(&window.middle_ns());
     if windows.iter().any(belongs) {
         windows.retain(belongs);
     }

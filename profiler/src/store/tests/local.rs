@@ -176,6 +176,28 @@ fn a_clock_that_steps_back_overwrites_nothing() {
 }
 
 #[test]
+fn what_a_clock_dated_ahead_is_not_recent() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    let now_ns = crate::store::time::now_ns();
+    for start_ns in [now_ns - 20 * SECOND, now_ns + 365 * DAY] {
+        writer
+            .append(&host(1).slice(start_ns, 10 * SECOND))
+            .unwrap();
+    }
+    let samples = |since_ns| {
+        let query = Query {
+            since_ns,
+            ..Query::default()
+        };
+        total(&store.profile(&query).unwrap())
+    };
+    assert_eq!(
+        [Some(now_ns - HOUR), Some(now_ns + DAY), None].map(samples),
+        [190, 190, 380]
+    );
+}
+
+#[test]
 fn the_timeline_shows_cpus_in_use_and_gaps() {
     let (_directory, mut writer, store) = open(ROOMY);
     for n in [0, 1, 3] {

@@ -1,6 +1,6 @@
 //! Stores filled with generated history. The daemon's own tests are in `tests/e2e/history`.
 
-mod figures;
+mod generate;
 mod host;
 mod local;
 

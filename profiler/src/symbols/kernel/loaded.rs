@@ -7,11 +7,13 @@ use std::{
     os::fd::{AsFd, AsRawFd, BorrowedFd},
 };
 
+use aya::util::online_cpus;
 use object::{
     Endianness,
     elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID},
     read::elf::NoteIterator,
 };
+use perf_event::{Builder, Sampler, events::Software};
 
 /// Trampolines have no published size, and fit in a page.
 const TRAMPOLINE: u64 = 4096;
@@ -24,24 +26,58 @@ struct Module {
     build_id: String,
 }
 
-#[derive(PartialEq, Eq)]
 pub struct Loaded {
     modules: BTreeMap<String, Module>,
     /// Each BPF function's size and its program's id, by address. `None` without CAP_SYS_ADMIN.
     bpf: Option<BTreeMap<u64, (u32, u32)>>,
+    /// In place of `bpf`, until they have told of a change.
+    notices: Option<Notices>,
+}
+
+/// For each CPU, the kernel's notices of BPF code that comes and goes. CAP_PERFMON is enough.
+struct Notices(BTreeMap<u32, Sampler>);
+
+impl Notices {
+    fn open() -> Option<Self> {
+        let on_cpu = |cpu| {
+            let mut builder = Builder::new(Software::DUMMY);
+            builder
+                .any_pid()
+                .one_cpu(cpu as usize)
+                .ksymbol(true)
+                .enabled(true);
+            Some((cpu, builder.build().ok()?.sampled(4096).ok()?))
+        };
+        let cpus = online_cpus().ok()?.into_iter();
+        cpus.map(on_cpu).collect::<Option<_>>().map(Self)
+    }
+
+    fn are_silent(&mut self) -> bool {
+        online_cpus().is_ok_and(|cpus| cpus.iter().eq(self.0.keys()))
+            && self.0.values_mut().all(|cpu| cpu.next_record().is_none())
+    }
 }
 
 impl Loaded {
     pub fn now() -> Self {
-        let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
+        let bpf = bpf_functions();
         Self {
-            modules: modules.lines().filter_map(module).collect(),
-            bpf: bpf_functions(),
+            modules: modules(),
+            notices: bpf.is_none().then(Notices::open).flatten(),
+            bpf,
         }
     }
 
-    pub fn is_current(&self) -> bool {
-        self.bpf.is_some() && *self == Self::now()
+    /// Whether the code at `addresses`, which are outside the image, is what it was.
+    pub fn is_current(&mut self, mut addresses: impl Iterator<Item = u64>) -> bool {
+        let in_module =
+            |address| (self.modules.values()).any(|module| module.addresses.contains(&address));
+        self.modules == modules() && (addresses.all(in_module) || self.has_same_bpf())
+    }
+
+    fn has_same_bpf(&mut self) -> bool {
+        self.notices.take_if(|notices| !notices.are_silent());
+        self.notices.is_some() || (self.bpf.is_some() && self.bpf == bpf_functions())
     }
 
     /// What offsets count from, if `address` can be part of `owner`'s symbol at `start`.
@@ -62,6 +98,11 @@ impl Loaded {
             .get(owner)
             .map_or("", |module| &module.build_id)
     }
+}
+
+fn modules() -> BTreeMap<String, Module> {
+    let text = fs::read_to_string("/proc/modules").unwrap_or_default();
+    text.lines().filter_map(module).collect()
 }
 
 /// Reads `NAME SIZE USERS DEPENDENTS STATE ADDRESS`.

@@ -51,11 +51,9 @@ impl Symbols {
     /// Reading kallsyms takes tens of milliseconds, so it is repeated only when code has come
     /// or gone and some address is outside the image.
     fn refresh_for(&mut self, addresses: &[u64]) {
-        let outside = addresses
-            .iter()
-            .any(|&address| !self.table.in_image(address));
-        if outside
-            && !self.loaded.is_current()
+        let outside = || (addresses.iter().copied()).filter(|&at| !self.table.in_image(at));
+        if outside().next().is_some()
+            && !self.loaded.is_current(outside())
             && let Ok(fresh) = Self::read()
         {
             *self = fresh;

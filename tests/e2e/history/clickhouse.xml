@@ -1,0 +1,23 @@
+<!-- A server on loopback, for the tests and the benchmark, which fill in its ports. -->
+<yandex>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>HTTP_PORT</http_port>
+  <tcp_port>NATIVE_PORT</tcp_port>
+  <logger><level>error</level><console>1</console></logger>
+  <path>./clickhouse/</path>
+  <mark_cache_size>5368709120</mark_cache_size>
+  <remote_servers/>
+  <users_config>config.xml</users_config>
+  <profiles><default/></profiles>
+  <quotas><default/></quotas>
+  <users>
+    <default>
+      <password/>
+      <networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>
+    </default>
+    <agent>
+      <password>correct-horse</password>
+      <networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>
+    </agent>
+  </users>
+</yandex>

@@ -1,0 +1,151 @@
+//! What the daemon costs when it is left on.
+
+use std::{
+    fs, thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    Bench,
+    table::Table,
+    watch::{MIB, Watched},
+};
+use crate::shell::Run;
+
+const WARM_UP: Duration = Duration::from_secs(35);
+/// A whole number of intervals.
+const STEADY: Duration = Duration::from_secs(120);
+
+/// A name for `--only`, a title, and options. The rate stands in for CPUs that are not there.
+const DAEMONS: [(&str, &str, &str); 3] = [
+    ("machine", "The whole machine", "-a"),
+    ("workloads", "The two workloads", "-p PIDS"),
+    (
+        "twenty",
+        "Those at 190 Hz, as 20 busy CPUs",
+        "-p PIDS -F 190",
+    ),
+];
+
+const SOAK_PARTS: u32 = 5;
+const SOAK_PART: Duration = Duration::from_secs(240);
+
+/// Every program is a file that was never seen before, and is gone at once.
+const CHURN: &str = "\
+n=0
+while n=$((n + 1)); do cp chain program-$n; ./program-$n 2; rm program-$n; done
+";
+
+/// The daemons run side by side. In `paths`, nearly every sample has a stack of its own.
+pub fn cost(bench: &Bench) -> Result<()> {
+    bench.compile("loops", "loops.c", "-O0 -g -lm")?;
+    bench.compile("paths", "paths.c", "-O2 -g")?;
+    let mut table = Table::new("The daemon at 19 Hz with two busy CPUs, once it has settled");
+    for run in 0..bench.runs {
+        let busy = |name| Watched::start(&mut bench.command(&format!("./{name} 1e9")));
+        let workloads = [busy("loops")?, busy("paths")?];
+        let pids = format!("{},{}", workloads[0].pid, workloads[1].pid);
+        let mut daemons = Vec::new();
+        for (name, title, options) in bench.choose(&DAEMONS, |daemon| daemon.0) {
+            let options = options.replace("PIDS", &pids);
+            let line = format!("profiler daemon --store {name}-{run} {options}");
+            daemons.push((title, Watched::start(&mut bench.command(&line))?));
+        }
+        let spent = || -> Result<Vec<_>> {
+            let of = |(_, daemon): &(_, Watched)| Ok((cpu_time(daemon)?, daemon.bpf()));
+            daemons.iter().map(of).collect()
+        };
+        let worked = || -> Result<Duration> { workloads.iter().map(cpu_time).sum() };
+        thread::sleep(WARM_UP);
+        let (before, worked_before) = (spent()?, worked()?);
+        thread::sleep(STEADY);
+        let (after, work) = (spent()?, worked()? - worked_before);
+        for ((title, daemon), (before, after)) in daemons.into_iter().zip(before.iter().zip(after))
+        {
+            let [own, bpf] = [after.0 - before.0, after.1.time - before.1.time]
+                .map(|time| 100.0 * time.div_duration_f64(STEADY));
+            daemon.signal(libc::SIGTERM);
+            let bytes = daemon.ended()?.peak_bytes + after.1.map_bytes;
+            table.add(title, "Workloads' CPUs", work.div_duration_f64(STEADY));
+            table.add(title, "Own CPU, % of a core", own);
+            table.add(title, "BPF, %", bpf);
+            table.add(title, "In all, %", own + bpf);
+            table.add(title, "Peak RSS and maps, MiB", bytes as f64 / MIB);
+        }
+    }
+    table.print();
+    Ok(())
+}
+
+/// The rate is such that nearly every program is sampled, and the store is trimmed all along.
+pub fn soak(bench: &Bench) -> Result<()> {
+    bench.compile("chain", "chain.c", "-O2 -g")?;
+    fs::write(bench.path("churn.sh"), CHURN)?;
+    let churn = Watched::start(&mut bench.command_to("programs", "nice -n 19 sh churn.sh")?)?;
+    let line = format!(
+        "profiler daemon --store soak -F 499 --retain 2m -p {}",
+        churn.pid
+    );
+    let daemon = Watched::start(&mut bench.command(&line))?;
+    let mut table = Table::new("The daemon while new programs start, end and are deleted");
+    for part in 1..=SOAK_PARTS {
+        let (began, mut most) = (Instant::now(), [0; 2]);
+        while began.elapsed() < SOAK_PART {
+            thread::sleep(Duration::from_millis(250));
+            let descriptors = fs::read_dir(format!("/proc/{}/fd", daemon.pid))?.count() as u64;
+            most = [
+                most[0].max(resident_bytes(&daemon)?),
+                most[1].max(descriptors),
+            ];
+        }
+        let row = format!("To minute {}", part * SOAK_PART.as_secs() as u32 / 60);
+        table.add(
+            &row,
+            "Programs so far",
+            bench.read("programs")?.lines().count() as f64,
+        );
+        table.add(&row, "Most RSS, MiB", most[0] as f64 / MIB);
+        table.add(&row, "Maps, MiB", daemon.bpf().map_bytes as f64 / MIB);
+        table.add(&row, "Most descriptors", most[1] as f64);
+        table.add(
+            &row,
+            "Store, MB",
+            super::stores::megabytes(&bench.path("soak"))?,
+        );
+    }
+    daemon.signal(libc::SIGTERM);
+    daemon.ended()?;
+    bench
+        .command("profiler report soak --focus ^leaf$")
+        .run()
+        .context("the last programs have no names")?;
+    table.print();
+    Ok(())
+}
+
+/// Of all its threads, to the nanosecond.
+pub fn cpu_time(process: &Watched) -> Result<Duration> {
+    let (mut clock, mut time) = (
+        0,
+        libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        },
+    );
+    // SAFETY: both pointers are to live values of the right types.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(process.pid, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    ensure!(is_read, "cannot read the CPU time of pid {}", process.pid);
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+fn resident_bytes(daemon: &Watched) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let kib = line.context("the daemon has ended")?.trim_end_matches("kB");
+    Ok(kib.trim().parse::<u64>()? * 1024)
+}
