@@ -8,6 +8,7 @@ use crate::step::Memory;
 pub mod register {
     pub const BP: u8 = 4;
     pub const BX: u8 = 5;
+    pub const AX: u8 = 10;
     pub const CX: u8 = 11;
     /// `orig_ax`: negative unless the thread entered the kernel by a system call.
     pub const SYSCALL: u8 = 15;
@@ -17,7 +18,7 @@ pub mod register {
     pub const NONE: u8 = 31;
 
     /// Indexed by DWARF register number (System V AMD64 ABI, figure 3.36).
-    pub const FROM_DWARF: [u8; 16] = [10, 12, CX, BX, 13, 14, BP, SP, 9, 8, 7, 6, 3, 2, 1, 0];
+    pub const FROM_DWARF: [u8; 16] = [AX, 12, CX, BX, 13, 14, BP, SP, 9, 8, 7, 6, 3, 2, 1, 0];
 }
 
 pub const PT_REGS_BYTES: usize = 21 * 8;

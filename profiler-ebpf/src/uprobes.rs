@@ -6,7 +6,7 @@
 use profiler_common::{
     arch::{
         PAGE_BYTES,
-        register::{IP, SP},
+        register::{AX, BP, BX, CX, IP, SP},
     },
     layout::Member,
     records::{Kind, Word},
@@ -14,13 +14,17 @@ use profiler_common::{
 
 use crate::{
     bpf::{Flow, repeat},
-    kernel::{get, has},
+    kernel::{get, has, read_user},
     ring::{self, Urgency},
     slot::{Slot, Tailed},
 };
 
 /// `MAX_URETPROBE_DEPTH`.
 const MAX_RETURNS: u32 = 64;
+/// `UPROBE_XOL_SLOT_BYTES`. The trampoline takes the place of the first copy.
+const COPY_BYTES: u64 = 128;
+/// An offset in the trampoline.
+const AFTER_SYSTEM_CALL: u64 = 13;
 
 /// The address of that page, or 0.
 #[inline(always)]
@@ -31,6 +35,35 @@ pub fn page(mm: u64) -> u64 {
     match get(mm, Member::MmUprobeArea) {
         0 => 0,
         area => get(area, Member::UprobeAreaAddress),
+    }
+}
+
+/// Moves a thread that has just trapped on a probe back to the probed instruction.
+///
+/// Until the kernel has found the probe, the thread is one byte on, as if a `push` or `ret` had run.
+#[inline(always)]
+pub fn undo_trap(slot: &mut Slot) {
+    if has(Member::TaskUprobes) && get::<u64>(slot.mappings.task, Member::TaskUprobes) != 0 {
+        step_back(slot);
+    }
+}
+
+#[inline(never)]
+fn step_back(slot: &mut Slot) {
+    const INT3: u8 = 0xcc;
+    /// Linkers pad up to a function's start with the same byte.
+    const FUNCTION_ALIGNMENT: u64 = 16;
+
+    let registers = &mut slot.resume.cursor.registers;
+    let ip = registers.get(IP);
+    let [before, at]: [u8; 2] = read_user(ip - 1);
+    if before != INT3 || at == INT3 || ip.is_multiple_of(FUNCTION_ALIGNMENT) {
+        return;
+    }
+    let top: u64 = read_user(registers.get(SP));
+    let is_on_top = |register| registers.get(register) == top;
+    if !(is_on_top(BP) || is_on_top(BX) || is_on_top(AX) || is_on_top(CX)) {
+        registers.set(IP, ip - 1);
     }
 }
 
@@ -52,31 +85,48 @@ pub fn see_through(slot: &mut Slot) {
 
 #[inline(never)]
 fn restore_address(slot: &mut Slot) {
-    /// The trampoline is at the page's start, and pushes up to three registers.
-    const TRAMPOLINE_BYTES: u64 = 128;
-
     let state: u64 = get(slot.mappings.task, Member::TaskUprobes);
     let registers = &mut slot.resume.cursor.registers;
-    if registers.get(IP) - slot.uprobe_page >= TRAMPOLINE_BYTES {
-        registers.set(IP, get(state, Member::UprobeAddress));
+    let offset = registers.get(IP) - slot.uprobe_page;
+    if offset >= COPY_BYTES {
+        // Once the copy has run, the stack is as the next instruction finds it.
+        let original: u64 = get(state, Member::UprobeAddress);
+        registers.set(IP, original + offset % COPY_BYTES);
         return;
     }
     slot.position = get(state, Member::UprobeReturns);
     repeat(MAX_RETURNS, move |_| {
         let (pending, registers) = (slot.position, &mut slot.resume.cursor.registers);
-        if pending == 0 {
-            return Flow::Break;
-        }
-        // They are listed innermost first. Any below the stack pointer have been left by `longjmp`.
+        let (offset, sp) = (registers.get(IP) - slot.uprobe_page, registers.get(SP));
         let caller_sp = get::<u64>(pending, Member::ReturnSlot) + 8;
-        if caller_sp < registers.get(SP) {
+        // They are listed innermost first. Any below the stack pointer have been left by `longjmp`.
+        if pending != 0 && caller_sp < sp {
             slot.position = get(pending, Member::ReturnNext);
             return Flow::Continue;
         }
-        registers.set(IP, get(pending, Member::ReturnAddress));
-        registers.set(SP, caller_sp);
+        // Otherwise the kernel is just adding or removing ours, and another's would skip a frame.
+        let own_sp = sp + pushed_by_trampoline(offset);
+        if pending != 0 && caller_sp <= own_sp {
+            registers.set(IP, get(pending, Member::ReturnAddress));
+            registers.set(SP, caller_sp);
+        } else if offset >= AFTER_SYSTEM_CALL {
+            registers.set(IP, read_user(own_sp - 8));
+            registers.set(SP, own_sp);
+        }
         Flow::Break
     });
+}
+
+/// From Linux 6.11 the trampoline pushes three registers, makes a system call that puts the true
+/// address in the place of the first, pops the others and returns (`uretprobe_trampoline_entry`).
+#[inline(always)]
+fn pushed_by_trampoline(offset: u64) -> u64 {
+    match offset {
+        0 => 0,
+        1 | 16 => 8,
+        2 | 15 => 16,
+        _ => 24,
+    }
 }
 
 /// Sends the true return addresses, to be written over a copied stack.

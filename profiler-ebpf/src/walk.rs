@@ -68,6 +68,7 @@ pub fn user_stack(slot: &mut Slot) -> bool {
     if !begin(slot, Task::current(), task::user_registers()) {
         return false;
     }
+    uprobes::undo_trap(slot);
     // The tables and the step are for 64-bit code, so of any other only the leaf is taken.
     let depth = if slot.resume.cursor.registers.is_64_bit() {
         MAX_USER_FRAMES as u32

@@ -1,7 +1,8 @@
 //! What to capture, and telling the kernel side's filter.
 
 use std::{
-    fs::File,
+    ffi::OsString,
+    fs::{self, File},
     path::{Path, PathBuf},
     sync::atomic::Ordering,
 };
@@ -37,12 +38,27 @@ pub struct Scope {
     pub cpus: Option<Vec<u32>>,
     /// Whether the launched command is the target. Once it exists, `pids` holds it.
     pub follows_command: bool,
+    /// The first word of that command, if it is the target.
+    pub program: Option<OsString>,
 }
 
 impl Scope {
     /// Whether any process at all can be sampled, if perhaps only on some CPUs.
     pub fn is_machine_wide(&self) -> bool {
         self.filter() == filter::EVERYTHING
+    }
+
+    /// Those named, or those that the cgroup has now.
+    pub fn processes(&self) -> Vec<u32> {
+        let Some(cgroup) = &self.cgroup else {
+            return self.pids.clone();
+        };
+        let pattern = glob::Pattern::escape(&cgroup.to_string_lossy()) + "/**/cgroup.procs";
+        let lists = glob::glob(&pattern).into_iter().flatten().flatten();
+        let lists: String = lists.flat_map(fs::read_to_string).collect();
+        // One outside our pid namespace is listed as 0.
+        let pids = lists.lines().flat_map(str::parse);
+        pids.filter(|&pid| pid != 0).collect()
     }
 
     fn filter(&self) -> u32 {

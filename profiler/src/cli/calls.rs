@@ -1,10 +1,107 @@
 //! `profiler calls`.
 
-use std::process::ExitCode;
+use std::{
+    io::{self, BufWriter, Write},
+    path::PathBuf,
+    process::ExitCode,
+    time::Duration,
+};
+
+use anyhow::Result;
+
+use super::{progress::ProgressLine, save::Recording, symbols::SymbolArgs, target::TargetArgs};
+use crate::{
+    capture::{
+        Options, Probe, privileges,
+        probes::calls::{CallsProbe, Pattern, SitePlaces, Wanted},
+    },
+    profile::Profile,
+    recorder,
+    terminal::{note, warn},
+    view::calls,
+};
+
+const INTERVAL: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args, Debug)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  profiler calls -f 'parse_*' -- ./app
+  profiler calls -f libc:malloc -f libc:free -p 1234 --duration 5")]
+pub struct Args {
+    /// Functions to probe, 4,096 at most; without OBJECT, those of the target's program, or else
+    /// of its libraries
+    #[arg(short, long, value_name = "[OBJECT:]GLOB", required = true, num_args = 1..)]
+    function: Vec<Pattern>,
 
-pub fn run(_args: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+    /// Count calls without timing them, which costs less
+    #[arg(long)]
+    count_only: bool,
+
+    /// Print only the flat profile
+    #[arg(long, conflicts_with_all = ["graph", "json"])]
+    flat: bool,
+
+    /// Print only the call graph
+    #[arg(long, conflicts_with = "json")]
+    graph: bool,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+
+    /// Also write a recording, with the whole stack of every call
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+
+    /// Print only the results, warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+
+    #[command(flatten)]
+    target: TargetArgs,
+
+    #[command(flatten)]
+    symbols: SymbolArgs,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let target = args.target.target()?;
+    let sources = args.symbols.sources()?;
+    let wanted = Wanted {
+        times: !args.count_only,
+        stacks: args.output.is_some(),
+    };
+    let mut probe = CallsProbe::new(&args.function, &target.scope, &sources, wanted)?;
+    privileges::require_essential()?;
+    let recording = args.output.as_deref().map(Recording::create).transpose()?;
+
+    let mut probes = [&mut probe as &mut dyn Probe];
+    let mut progress = ProgressLine::new(&target, args.target.duration, &probes, args.quiet);
+    let mut options = Options::new(target, args.target.duration, INTERVAL);
+    options.on_progress = Box::new(move |state| progress.show(state));
+    let (mut whole, mut places) = (Profile::default(), SitePlaces::default());
+    let ending = recorder::record(options, &mut probes, sources, |mut slice| {
+        places.take_from(&mut slice);
+        whole.absorb(&slice);
+        whole.combine_samples();
+        Ok(())
+    })?;
+    // Before the results, whose reader may close the pipe.
+    let written = recording.map(|file| file.finish(&whole)).transpose();
+
+    let graph = probe.graph(&places);
+    let mut out = BufWriter::new(io::stdout().lock());
+    if args.json {
+        calls::write_json(&graph, &whole.about, &mut out)?;
+    } else {
+        calls::write_text(&graph, (!args.graph, !args.flat), &mut out)?;
+    }
+    out.flush()?;
+    calls::warnings(&graph, &whole.about).iter().for_each(warn);
+    whole.about.notes.iter().for_each(note);
+    written?;
+    if let Some(path) = args.output.filter(|_| !args.quiet) {
+        note(format!("wrote {}", path.display()));
+    }
+    Ok(ending.exit_code())
 }

@@ -11,6 +11,7 @@ use crate::{
         probes::{
             self, Pace,
             blocked::{Limits, WaitProbe},
+            heap::HeapProbe,
         },
     },
     event,
@@ -46,6 +47,14 @@ pub struct SamplingArgs {
     /// How many threads' waits can be followed at once [default: 16384, or twice those alive]
     #[arg(long, value_name = "N", requires = "waits", value_parser = clap::value_parser!(u32).range(1..=1 << 22))]
     max_threads: Option<u32>,
+
+    /// Where memory is allocated with the malloc family, and what is left unfreed
+    #[arg(long)]
+    alloc: bool,
+
+    /// The mean number of bytes between samples of --alloc; 1 takes every allocation
+    #[arg(long, value_name = "BYTES", requires = "alloc", default_value_t = 4096, value_parser = clap::value_parser!(u32).range(1..))]
+    alloc_interval: u32,
 }
 
 impl SamplingArgs {
@@ -59,6 +68,9 @@ impl SamplingArgs {
             max_threads: self.max_threads,
         };
         let mut all: Vec<Box<dyn Probe>> = Vec::new();
+        if self.alloc {
+            all.push(Box::new(HeapProbe::new(self.alloc_interval)));
+        }
         if self.wall {
             // Beside -e, -c counts those events and not the timer's nanoseconds.
             let pace = if self.event.is_empty() {

@@ -66,6 +66,7 @@ impl TargetArgs {
             cgroup: self.cgroup.clone(),
             cpus: self.cpu.clone(),
             follows_command: !self.command.is_empty() && !names_another,
+            program: self.command.first().filter(|_| !names_another).cloned(),
         };
         let command = (!self.command.is_empty()).then(|| {
             let user = Invoker::behind_sudo().filter(|_| !self.as_root);

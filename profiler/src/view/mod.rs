@@ -2,6 +2,7 @@
 
 pub mod annotate;
 pub mod browser;
+pub mod calls;
 pub mod list;
 pub mod page;
 pub mod stat;

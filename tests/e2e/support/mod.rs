@@ -1,11 +1,13 @@
 //! What the tests share.
 
+mod cgroups;
 mod folded;
 pub mod harness;
 pub mod need;
 mod sandbox;
 mod workload;
 
+pub use cgroups::Cgroups;
 pub use folded::Folded;
 pub(crate) use harness::tests;
 pub use harness::{Outcome, Skip, Test};

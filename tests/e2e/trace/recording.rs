@@ -5,7 +5,7 @@ use std::fs;
 use nix::sys::signal::Signal;
 
 use super::with;
-use crate::support::{CommandExt, Outcome, Sandbox, Test, harness::Skip, need, tests};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -90,15 +90,6 @@ fn a_uprobe_stays_out_of_other_processes() -> Outcome {
 
     assert!(!has_defined_a_uprobe(&sandbox, pid));
     assert_eq!(target, "ready\nprobed\n");
-    let release = nix::sys::utsname::uname().unwrap();
-    let release = release.release().to_string_lossy();
-    let version: Vec<u32> = release
-        .split(['.', '-'])
-        .map_while(|n| n.parse().ok())
-        .collect();
-    if version < vec![6, 12] {
-        return Err(Skip::Unobtainable("Linux 6.12".into()));
-    }
     assert_eq!(bystander, "ready\nuntouched\n");
     Ok(())
 }

@@ -1,11 +1,9 @@
 //! Threads that never switch while we watch.
 
-use std::{fs, path::PathBuf};
+use std::fs;
 
 use super::{assert_within, duration, start_blocked, thread_ids, times, with_workload};
-use crate::support::{
-    CommandExt, Folded, Outcome, PROFILER, Sandbox, Test, harness::Skip, need, tests,
-};
+use crate::support::{Cgroups, CommandExt, Folded, Outcome, PROFILER, Sandbox, Test, need, tests};
 
 const LOCK_SITES: [&str; 2] = ["holds_left;wants_right", "holds_right;wants_left"];
 
@@ -64,30 +62,9 @@ fn one_thread_is_taken_alone() -> Outcome {
     Ok(())
 }
 
-/// A cgroup with one called `inner` below it.
-struct Cgroups(PathBuf);
-
-impl Cgroups {
-    fn new() -> Result<Self, Skip> {
-        let mounts = fs::read_to_string("/proc/mounts").unwrap();
-        let mut mounts = mounts.lines().map(|line| Vec::from_iter(line.split(' ')));
-        let mount = mounts.find(|fields| fields[2] == "cgroup2");
-        let mount = mount.ok_or(Skip::Unobtainable("a cgroup v2 hierarchy".into()))?;
-        let outer = PathBuf::from(format!("{}/waiting-{}", mount[1], std::process::id()));
-        fs::create_dir_all(outer.join("inner")).unwrap();
-        Ok(Self(outer))
-    }
-}
-
-impl Drop for Cgroups {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir(self.0.join("inner")).and_then(|()| fs::remove_dir(&self.0));
-    }
-}
-
 fn a_cgroup_includes_its_descendants_and_nobody_else() -> Outcome {
     let sandbox = with_workload()?;
-    let cgroups = Cgroups::new()?;
+    let cgroups = Cgroups::new("waiting")?;
     let inside = start_blocked(&sandbox, "deadlock", 3);
     let _outside = start_blocked(&sandbox, "crowd 1", 2);
     let members = cgroups.0.join("inner/cgroup.procs");

@@ -53,6 +53,7 @@ pub const LINT: &[Tool] = &[
 /// Real programs that the tests profile, and the peers that they compare us with.
 pub const TESTS: &[Tool] = &[
     Debian("/usr/bin/python3", "python3"),
+    Debian("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", "libjemalloc2"),
     Debian("/usr/share/doc/libc6-dbg", "libc6-dbg"),
     Debian("bpftool", "bpftool"),
     Debian("chromium", "chromium"),

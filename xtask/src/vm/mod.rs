@@ -34,6 +34,8 @@ const QUICK: &[&str] = &[
     "fields_are_decoded_and_recorded",
     "stacks_are_shown_and_recorded",
     "a_32_bit_call_does_not_take",
+    "a_running_process_is_probed_and_its_twin",
+    "each_of_the_family_is_counted_once",
 ];
 
 /// These only read profiles, so no kernel makes a difference to them.

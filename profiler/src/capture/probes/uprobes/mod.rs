@@ -5,6 +5,8 @@
 //! be inherited: the kernel would read its path from the memory of whoever forks. So each of ours has
 //! a name in tracefs for as long as it is attached.
 
+mod confine;
+
 use std::{
     fs::File,
     io::{self, Write},
@@ -14,7 +16,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use perf_event::{Builder, Counter, SampleFlag, events::Tracepoint};
 use procfs::process::Process;
 use profiler_common::control::Cookie;
 use rustix::{
@@ -22,8 +23,9 @@ use rustix::{
     mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen},
 };
 
+use self::confine::Confinement;
 use crate::{
-    capture::{Kernel, Scope, online_cpus},
+    capture::{Kernel, Scope},
     error::Hint,
 };
 
@@ -38,11 +40,9 @@ pub enum Edge {
 
 /// Dropping it takes the probes out, which costs the kernel some 50 ms however many places it has.
 pub struct Uprobes {
-    /// Whether the probes had to go into every process although the target is narrower.
-    is_wider_than_target: bool,
     // In the order in which they must be dropped.
     _link: OwnedFd,
-    _events: Vec<Counter>,
+    confinement: Confinement,
     _definition: Definition,
 }
 
@@ -58,69 +58,19 @@ impl Uprobes {
         places: &[(&Path, u64)],
     ) -> Result<Self> {
         let definition = Definition::new(edge, places)?;
-        let id = definition.id()?;
-        let narrow = open_in_target(id, scope).context("cannot put a uprobe into the target")?;
-        let is_wider_than_target = narrow.is_empty() && !scope.is_machine_wide();
-        let mut events = narrow;
-        if events.is_empty() {
-            // The program runs on every CPU, whichever the event is on.
-            let cpu = online_cpus()?.first().copied().unwrap_or(0);
-            let everywhere = builder(id).any_pid().one_cpu(cpu as usize).build();
-            events.push(everywhere.context("cannot place a uprobe")?);
-        }
+        let confinement = Confinement::new(definition.id()?, scope)
+            .context("cannot put a uprobe into the target")?;
         Ok(Self {
-            is_wider_than_target,
-            _link: kernel.attach_to_event(program, events[0].as_raw_fd(), cookie)?,
-            _events: events,
+            _link: kernel.attach_to_event(program, confinement.carrier(), cookie)?,
+            confinement,
             _definition: definition,
         })
     }
 
     /// What the user should know about them.
     pub fn note(&self) -> Option<&'static str> {
-        self.is_wider_than_target.then_some(
-            "the uprobes slowed every process that ran the probed code, though only the target was \
-             counted; Linux 6.12 and later can confine them to a command or to -p",
-        )
+        self.confinement.note
     }
-}
-
-fn builder(id: u64) -> Builder<'static> {
-    let mut builder = Builder::new(Tracepoint::with_id(id));
-    builder.exclude_kernel(false).exclude_hv(false);
-    builder
-}
-
-/// Events for the target's threads; none if they cannot confine the probe. The first is not
-/// inherited, and so can carry the program, which a copy would detach when its task exits.
-fn open_in_target(id: u64, scope: &Scope) -> io::Result<Vec<Counter>> {
-    let (mut plain, mut inherited) = (builder(id), builder(id));
-    // Parent and child may swap their events at a context switch, and the child's exit then takes
-    // the parent's probe with it. Samples that read an inherited count rule that out, since 6.12.
-    inherited
-        .inherit(true)
-        .sample(SampleFlag::READ | SampleFlag::TID);
-    let threads = (scope.pids.iter())
-        .flat_map(|&pid| Process::new(pid as i32).and_then(|process| process.tasks()))
-        .flat_map(|tasks| tasks.flatten().map(|task| task.tid))
-        .chain(scope.tids.iter().map(|&tid| tid as i32));
-    let has_descendants = !scope.pids.is_empty();
-    let mut events = Vec::new();
-    for tid in threads {
-        let builders = [
-            (events.is_empty() || !has_descendants).then_some(&mut plain),
-            has_descendants.then_some(&mut inherited),
-        ];
-        for builder in builders.into_iter().flatten() {
-            match builder.observe_pid(tid).build() {
-                Ok(event) => events.push(event),
-                Err(error) if error.raw_os_error() == Some(libc::ESRCH) => {}
-                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return Ok(Vec::new()),
-                Err(error) => return Err(error),
-            }
-        }
-    }
-    Ok(events)
 }
 
 /// A named probe. It does nothing until an event is opened on it.

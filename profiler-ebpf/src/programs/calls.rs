@@ -1,1 +1,0 @@
-//! Calls to user functions.
