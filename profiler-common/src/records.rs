@@ -176,7 +176,7 @@ pub struct Resume {
 }
 
 /// At most this much of a stack is copied for userspace to finish.
-pub const MAX_COPY_BYTES: u64 = 128 * PAGE_BYTES;
+pub const MAX_COPY_BYTES: u64 = 256 * PAGE_BYTES;
 
 const _: () = assert!(size_of::<CodeHead>() == 104 && size_of::<SampleHead>() == 80);
 map_types!(CodeKey);

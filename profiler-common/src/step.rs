@@ -96,6 +96,44 @@ impl Cursor {
         }
     }
 
+    /// Does what [`Self::step`] does, if the rule is of the commonest kind, `held_word` has all that
+    /// it reads, and the walk goes on. Otherwise it changes nothing.
+    #[inline(always)]
+    pub fn step_plainly(
+        &mut self,
+        rule: &Rule,
+        mut held_word: impl FnMut(u64) -> Option<u64>,
+    ) -> bool {
+        if rule.kind != kind::OFFSET
+            || rule.return_register != NONE
+            || rule.saved_from_bp != 0
+            || (1 << SP | 1 << BP) >> (rule.base & 31) & 1 == 0
+        {
+            return false;
+        }
+        let cfa = self
+            .registers
+            .get(rule.base)
+            .wrapping_add_signed(rule.offset.into());
+        let Some(return_address @ 1..) = held_word(cfa.wrapping_sub(8)) else {
+            return false;
+        };
+        let mut saved = |register, offset: i16| match offset {
+            UNCHANGED => Some(self.registers.get(register)),
+            LOST => None,
+            _ => held_word(cfa.wrapping_add_signed(offset.into())),
+        };
+        let Some(bp) = saved(BP, rule.saved_bp) else {
+            return false;
+        };
+        let Some(bx) = saved(BX, rule.saved_bx) else {
+            return false;
+        };
+        self.registers.set(BP, bp);
+        self.registers.set(BX, bx);
+        self.arrive(arrival::RULE, return_address, cfa).is_ok()
+    }
+
     #[inline(always)]
     fn register(&self, register: u8) -> Result<u64, End> {
         const TRACKED: u32 = 1 << SP | 1 << BP | 1 << BX;

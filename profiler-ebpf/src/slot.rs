@@ -11,6 +11,7 @@ use profiler_common::{
     counts::Loss,
     frame::{MAX_KERNEL_FRAMES, MAX_USER_FRAMES},
     records::{Header, Kind, MAX_PAYLOAD_BYTES, Resume, SampleHead, StackHead},
+    rule::Rule,
 };
 
 use crate::{
@@ -18,7 +19,6 @@ use crate::{
     code::Announcement,
     mappings::Mappings,
     maps::{CONTROL, CPUS, SLOTS, count_losses, entry},
-    table::RuleCache,
     vma::Search,
     walk::Window,
 };
@@ -35,7 +35,8 @@ pub struct Slot {
     pub resume: Resume,
     pub mappings: Mappings,
     pub search: Search,
-    pub rules: RuleCache,
+    /// The rule of the frame being left.
+    pub rule: Rule,
     pub index: u64,
     /// The epoch and generation, as they were at the claim.
     pub epoch: u64,

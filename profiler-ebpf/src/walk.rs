@@ -78,7 +78,7 @@ pub fn user_stack(slot: &mut Slot) -> bool {
     {
         let slot = &mut *slot;
         repeat(depth, move |_| match next_frame(slot) {
-            Ok(()) => Flow::Continue,
+            Ok(()) => plain_frames(slot),
             Err(end) => {
                 slot.user_stack.head.end = end as u32;
                 Flow::Break
@@ -98,23 +98,49 @@ fn next_frame(slot: &mut Slot) -> Result<(), End> {
     if slot.mappings.current.contains(address) || mappings::select(slot, address) {
         let frame = slot.mappings.current.frame(address);
         if slot.mappings.current.has_table == 0 || !uses_tables(slot) {
-            slot.rules.current = Rule::NO_DATA;
-        } else if !table::select(&mut slot.rules, frame) {
-            return Err(End::Unfinished);
+            slot.rule = Rule::NO_DATA;
+        } else {
+            slot.rule = *table::rule(frame).ok_or(End::Unfinished)?;
         }
         push(slot, frame);
     } else if slot.has_failed != 0 {
         return Err(End::RingFull);
     } else if slot.resume.cursor.is_interrupted() {
         // A call through a bad pointer: its caller is what a crash's reader wants to know.
-        slot.rules.current = Rule::AT_ENTRY;
+        slot.rule = Rule::AT_ENTRY;
         push(slot, Frame::new(NO_CODE, address));
     } else {
         return Err(slot.resume.cursor.end_outside_code());
     }
-    slot.resume
-        .cursor
-        .step(&slot.rules.current, &mut slot.window)
+    slot.resume.cursor.step(&slot.rule, &mut slot.window)
+}
+
+/// Takes the frames that need nothing new: no mapping, rule or page of stack. Deep stacks consist
+/// of them, and this spares each a turn of `bpf_loop`.
+#[inline(always)]
+fn plain_frames(slot: &mut Slot) -> Flow {
+    const AT_ONCE: u64 = 8;
+    let frames = slot.user_stack.head.frames as usize;
+    if frames + AT_ONCE as usize >= MAX_USER_FRAMES {
+        return if frames < MAX_USER_FRAMES {
+            Flow::Continue
+        } else {
+            Flow::Break
+        };
+    }
+    for _ in 0..opaque(AT_ONCE) {
+        let (cursor, mapping) = (&mut slot.resume.cursor, &slot.mappings.current);
+        let frame = mapping.frame(cursor.address());
+        if !mapping.contains(cursor.address())
+            || !table::cached_rule(frame).is_some_and(|rule| {
+                cursor.step_plainly(rule, |address| slot.window.held_word(address))
+            })
+        {
+            break;
+        }
+        push(slot, frame);
+    }
+    Flow::Continue
 }
 
 #[inline(always)]
@@ -148,6 +174,12 @@ impl Memory for Window {
 }
 
 impl Window {
+    #[inline(always)]
+    fn held_word(&mut self, address: u64) -> Option<u64> {
+        let is_held = address & 7 == 0 && address.wrapping_sub(self.start) < self.length;
+        is_held.then(|| *element(&mut self.page.tail, address / 8))
+    }
+
     /// Reads from just below `address`, where saved registers are, to the end of its page.
     #[inline(never)]
     fn move_to(&mut self, address: u64) -> bool {

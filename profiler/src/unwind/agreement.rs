@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use bytemuck::bytes_of;
 use gimli::{
     CfaRule, EvaluationResult, Location, Register, RegisterRule, UnwindContext, UnwindExpression,
     UnwindSection, UnwindTableRow, Value, X86_64,
@@ -115,7 +116,7 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
         frames.code_segments().next().unwrap(),
     );
     let (mut pages, mut checked) = (HashMap::new(), HashMap::<u8, usize>::new());
-    let mut context = UnwindContext::new();
+    let (mut context, mut plain) = (UnwindContext::new(), 0);
     for fde in section.around(segment.address..segment.address + segment.size) {
         let mut rows = fde
             .rows(&section.frames, &section.bases, &mut context)
@@ -145,6 +146,11 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
                 };
                 let mut after = before;
                 let outcome = after.step(&rule, &mut Noise);
+                let mut plainly = before;
+                let is_plain = plainly.step_plainly(&rule, |address| Noise.stack_word(address));
+                let like = if is_plain { &after } else { &before };
+                assert_eq!(bytes_of(&plainly), bytes_of(like), "at {address:#x}");
+                plain += usize::from(is_plain);
                 let Some(return_address) = reference.restored(X86_64::RA) else {
                     assert_eq!(outcome, Err(End::Whole), "at {address:#x}");
                     continue;
@@ -176,7 +182,7 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
         }
     }
     assert!(
-        checked[&kind::OFFSET] > 100_000
+        plain > 100_000
             && checked[&kind::SIGNAL] > 0
             && checked[&kind::OUTERMOST] > 0,
         "{checked:?}"

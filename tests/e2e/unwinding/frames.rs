@@ -41,10 +41,11 @@ fn past_the_limit_a_stack_is_marked_and_counted() -> Outcome {
     assert!(all.percent(&cut) > 90.0 && all.through("spin").whole().total() == 0);
     let longest_run = format!("{}spin", "descend;".repeat(1023));
     assert!(cut.through(&format!("[truncated];{longest_run}")).total() > 0);
-    assert_eq!(
-        sandbox.profiler("report --json").succeeds().json()["losses"]["cut_too_deep"],
-        cut.total()
-    );
+    let losses = sandbox.profiler("report --json").succeeds().json()["losses"].take();
+    // A stack this large can also fill the ring, before its table is loaded.
+    let counted = ["cut_too_deep", "cut_ring_full"].map(|cause| losses[cause].as_u64().unwrap_or(0));
+    assert_eq!(counted[0] + counted[1], all.total() - all.whole().total());
+    assert!(counted[0] > 0, "{losses}");
     Ok(())
 }
 
