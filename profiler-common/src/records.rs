@@ -31,7 +31,8 @@ pub enum Kind {
     Mapping,
     /// [`Resume`]: the slot's copied stack follows, then an unfinished [`Kind::UserStack`].
     Resume,
-    /// [`Word`], an address, then the bytes of the stack from there.
+    /// [`Word`], an address, then the bytes of the stack from there. With no bytes, it is the
+    /// page that was kept: see [`KEPT_PAGES`].
     StackBytes,
     /// [`Word`], an event's position, then a message for that event's probe.
     Message,
@@ -176,7 +177,10 @@ pub struct Resume {
 }
 
 /// At most this much of a stack is copied for userspace to finish.
-pub const MAX_COPY_BYTES: u64 = 256 * PAGE_BYTES;
+/// rustc alone has a frame of more than half as much.
+pub const MAX_COPY_BYTES: u64 = KEPT_PAGES as u64 * PAGE_BYTES;
+/// For each slot, userspace keeps the last whole page that was sent with each page number modulo this.
+pub const KEPT_PAGES: usize = 256;
 
 const _: () = assert!(size_of::<CodeHead>() == 104 && size_of::<SampleHead>() == 80);
 map_types!(CodeKey);

@@ -2,17 +2,19 @@
 
 use profiler_common::{
     arch::{PAGE_BYTES, RED_ZONE_BYTES, register::SP, signal_frame},
+    frame::mix,
     layout::Member,
     records::{Kind, MAX_COPY_BYTES, Word},
 };
 
 use crate::{
-    bpf::{Flow, opaque, repeat},
+    bpf::{Flow, element, opaque, repeat},
     kernel::{get, read_user_into},
     mappings,
     ring::{self, Urgency},
     slot::Slot,
     uprobes, vma,
+    walk::Window,
 };
 
 /// The memory of the slot's process. A function would do, but the kernel refuses the BTF of one.
@@ -79,10 +81,6 @@ fn send_from(slot: &mut Slot, sp: u64, limit: u64, memory: impl UserMemory) {
         end = first_sp;
     }
     let bytes = end.wrapping_sub(start).min(MAX_COPY_BYTES);
-    if !ring::has_room_for(bytes) {
-        slot.has_failed = 1;
-        return;
-    }
     (slot.position, slot.window.copy_end) = (start, start + bytes);
     repeat((MAX_COPY_BYTES / PAGE_BYTES) as u32 + 1, move |_| {
         send_page(slot, memory)
@@ -119,7 +117,7 @@ fn send_page(slot: &mut Slot, memory: impl UserMemory) -> Flow {
     let start = slot.position;
     let end = ((start | (PAGE_BYTES - 1)) + 1).min(slot.window.copy_end);
     let length = opaque(end.wrapping_sub(start));
-    if length == 0 || length > PAGE_BYTES {
+    if !(8..=PAGE_BYTES).contains(&length) {
         return Flow::Break;
     }
     slot.position = end;
@@ -130,9 +128,49 @@ fn send_page(slot: &mut Slot, memory: impl UserMemory) -> Flow {
         value: start,
     };
     let bytes = &mut bytemuck::bytes_of_mut(&mut record.tail)[..length as usize];
-    if memory.read_into(bytes, start) && !ring::send_tailed(record, length / 8, Urgency::Later) {
+    if memory.read_into(bytes, start) && !send_unless_known(&mut slot.window, length) {
         slot.has_failed = 1;
         return Flow::Break;
     }
     Flow::Continue
+}
+
+/// Most of a large stack stays as it is from one sample to the next, and would soon fill the ring.
+#[inline(never)]
+fn send_unless_known(window: &mut Window, length: u64) -> bool {
+    let send = |window: &Window, length| {
+        ring::has_room_for(length) && ring::send_tailed(&window.page, length / 8, Urgency::Later)
+    };
+    if length != PAGE_BYTES {
+        return send(window, length);
+    }
+    let (digest, place) = (digest(window), window.page.head.value / PAGE_BYTES);
+    let is_known = *element(&mut window.sent_pages, place) == digest;
+    let is_sent = send(window, if is_known { 0 } else { length });
+    if is_sent {
+        *element(&mut window.sent_pages, place) = digest;
+    }
+    is_sent
+}
+
+#[inline(always)]
+fn digest(window: &mut Window) -> u64 {
+    const WORDS_A_TURN: usize = 32;
+    window.digest = window.page.head.value;
+    {
+        let window = &mut *window;
+        repeat(
+            (PAGE_BYTES as usize / 8 / WORDS_A_TURN) as u32,
+            move |turn| {
+                let turns: &mut [[[u64; 2]; WORDS_A_TURN / 2]; 16] =
+                    bytemuck::cast_mut(&mut window.page.tail);
+                for pair in element(turns, turn.into()) {
+                    // The first round does not wait for the pair before, so the two overlap.
+                    window.digest = mix(window.digest, mix(0, pair[0]).wrapping_add(pair[1]));
+                }
+                Flow::Continue
+            },
+        );
+    }
+    window.digest
 }

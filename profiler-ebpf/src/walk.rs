@@ -7,7 +7,7 @@ use profiler_common::{
     },
     frame::{Frame, MAX_USER_FRAMES, NO_CODE, mix},
     layout::Member,
-    records::Word,
+    records::{KEPT_PAGES, Word},
     rule::Rule,
     step::{End, Memory},
 };
@@ -31,6 +31,9 @@ pub struct Window {
     length: u64,
     /// Where a copy for userspace, which borrows `page`, ends.
     pub copy_end: u64,
+    /// The digest of `page`, and of each page that userspace keeps for this slot.
+    pub digest: u64,
+    pub sent_pages: [u64; KEPT_PAGES],
 }
 
 /// Sets the slot to walk `task`, whose user registers are at `registers`. Fails if the thread has

@@ -69,6 +69,15 @@ FRAME void realigned(int length)
     NO_TAIL_CALL();
 }
 
+/* Larger than rustc's largest, and with no page left untouched. */
+FRAME void huge(int filling)
+{
+    volatile char room[900 << 10];
+    memset((char *)room, filling, sizeof room);
+    spin();
+    NO_TAIL_CALL();
+}
+
 /* Code with no file and no unwind data: a frame, then a call to its argument. */
 FRAME void through_generated(void)
 {
@@ -95,6 +104,8 @@ int main(int argc, char **argv)
         realigned(argc * 16);
     else if (!strcmp(argv[1], "generated"))
         through_generated();
+    else if (!strcmp(argv[1], "huge"))
+        huge(argc);
     else
         return 2;
     return 0;

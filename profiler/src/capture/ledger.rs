@@ -5,11 +5,12 @@ use std::{mem, path::PathBuf, sync::Arc};
 use bytemuck::{Contiguous, Pod};
 use bytes::Bytes;
 use profiler_common::{
+    arch::PAGE_BYTES,
     control::SLOTS_PER_CPU,
     counts::{SampleKey, Tally},
     frame::{Frame, NO_STACK, StackId},
     records::{
-        CodeHead, CodeKey, Header, Kind, Mapping, MappingRecord, Resume, SampleHead, StackHead,
+        CodeHead, CodeKey, Header, KEPT_PAGES, Kind, Mapping, MappingRecord, Resume, SampleHead, StackHead,
         Word, code_kind,
     },
     step::{Cursor, End},
@@ -55,6 +56,22 @@ struct SlotState {
     mappings: Vec<Mapping>,
     cursor: Option<Cursor>,
     stack: CopiedStack,
+    kept_pages: FxHashMap<u64, Bytes>,
+}
+
+impl SlotState {
+    fn add_stack_bytes(&mut self, address: u64, bytes: &[u8]) -> Option<()> {
+        let place = address / PAGE_BYTES % KEPT_PAGES as u64;
+        let bytes = match bytes {
+            [] => self.kept_pages.get(&place)?.clone(),
+            _ => Bytes::copy_from_slice(bytes),
+        };
+        if bytes.len() as u64 == PAGE_BYTES {
+            self.kept_pages.insert(place, bytes.clone());
+        }
+        self.stack.add(address, bytes);
+        Some(())
+    }
 }
 
 impl Ledger {
@@ -129,9 +146,7 @@ impl Ledger {
             }
             Kind::StackBytes => {
                 let (address, bytes) = split::<Word>(record)?;
-                self.slot(header)
-                    .stack
-                    .add(address.value, Bytes::copy_from_slice(bytes));
+                self.slot(header).add_stack_bytes(address.value, bytes)?;
             }
             Kind::Message => {
                 let (event, message) = split::<Word>(record)?;

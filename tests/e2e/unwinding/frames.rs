@@ -6,6 +6,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         deep_recursion_has_its_exact_depth,
         past_the_limit_a_stack_is_marked_and_counted,
+        a_huge_frame_is_crossed_from_the_first_sample,
         signal_frames_lead_to_the_interrupted_function,
         the_vdso_and_plt_stubs_have_callers,
         kernel_frames_sit_on_the_user_stack,
@@ -42,10 +43,12 @@ fn past_the_limit_a_stack_is_marked_and_counted() -> Outcome {
     let longest_run = format!("{}spin", "descend;".repeat(1023));
     assert!(cut.through(&format!("[truncated];{longest_run}")).total() > 0);
     let losses = sandbox.profiler("report --json").succeeds().json()["losses"].take();
-    // A stack this large can also fill the ring, before its table is loaded.
-    let counted = ["cut_too_deep", "cut_ring_full"].map(|cause| losses[cause].as_u64().unwrap_or(0));
-    assert_eq!(counted[0] + counted[1], all.total() - all.whole().total());
-    assert!(counted[0] > 0, "{losses}");
+    assert_eq!(losses["cut_too_deep"], cut.total(), "{losses}");
+    Ok(())
+}
+
+fn a_huge_frame_is_crossed_from_the_first_sample() -> Outcome {
+    frames("huge")?.through("spin").assert_through("main;huge", 100.0);
     Ok(())
 }
 
