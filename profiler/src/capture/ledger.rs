@@ -10,8 +10,8 @@ use profiler_common::{
     counts::{SampleKey, Tally},
     frame::{Frame, NO_STACK, StackId},
     records::{
-        CodeHead, CodeKey, Header, KEPT_PAGES, Kind, Mapping, MappingRecord, Resume, SampleHead, StackHead,
-        Word, code_kind,
+        CodeHead, CodeKey, Header, KEPT_PAGES, Kind, Mapping, MappingRecord, Resume, SampleHead,
+        StackHead, Word, code_kind,
     },
     step::{Cursor, End},
 };

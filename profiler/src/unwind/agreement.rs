@@ -182,9 +182,7 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
         }
     }
     assert!(
-        plain > 100_000
-            && checked[&kind::SIGNAL] > 0
-            && checked[&kind::OUTERMOST] > 0,
+        plain > 100_000 && checked[&kind::SIGNAL] > 0 && checked[&kind::OUTERMOST] > 0,
         "{checked:?}"
     );
     assert!(

@@ -1,6 +1,6 @@
 //! Depth, and each kind of frame.
 
-use crate::support::{CommandExt, Folded, Outcome, Sandbox, Skip, Test, tests};
+use crate::support::{CommandExt, Folded, Outcome, Sandbox, Skip, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -8,7 +8,8 @@ pub fn tests() -> Vec<Test> {
         past_the_limit_a_stack_is_marked_and_counted,
         a_huge_frame_is_crossed_from_the_first_sample,
         signal_frames_lead_to_the_interrupted_function,
-        the_vdso_and_plt_stubs_have_callers,
+        the_vdso_has_callers,
+        plt_stubs_have_callers,
         kernel_frames_sit_on_the_user_stack,
         realigned_and_generated_frames_are_crossed,
         the_dynamic_resolver_is_crossed,
@@ -48,7 +49,9 @@ fn past_the_limit_a_stack_is_marked_and_counted() -> Outcome {
 }
 
 fn a_huge_frame_is_crossed_from_the_first_sample() -> Outcome {
-    frames("huge")?.through("spin").assert_through("main;huge", 100.0);
+    frames("huge")?
+        .through("spin")
+        .assert_through("main;huge", 100.0);
     Ok(())
 }
 
@@ -61,7 +64,7 @@ fn signal_frames_lead_to_the_interrupted_function() -> Outcome {
     Ok(())
 }
 
-fn the_vdso_and_plt_stubs_have_callers() -> Outcome {
+fn the_vdso_has_callers() -> Outcome {
     let sandbox = Sandbox::with("frames.c", FRAMES)?;
     sandbox
         .record("-- ./frames vdso 300")
@@ -76,9 +79,25 @@ fn the_vdso_and_plt_stubs_have_callers() -> Outcome {
         .map(|row| row["self"].as_f64().unwrap())
         .sum();
     assert!(in_vdso > 20.0, "{rows:#}");
-    frames("plt")?
-        .through("sin@plt")
-        .assert_through("main;in_plt;sin@plt", 100.0);
+    Ok(())
+}
+
+/// A timer hardly ever lands in a stub, so breakpoints mark its jump and its lazy path.
+fn plt_stubs_have_callers() -> Outcome {
+    need::tools(&["objdump"])?;
+    let sandbox = Sandbox::with("frames.c", &format!("{FRAMES} -no-pie -Wl,-z,lazy"))?;
+    let listing = sandbox.shell("objdump -d frames").stdout;
+    let stub = listing
+        .lines()
+        .find_map(|line| line.strip_suffix(" <sin@plt>:"));
+    let stub = u64::from_str_radix(stub.unwrap(), 16).unwrap();
+    for (address, period) in [(stub, 100), (stub + 11, 1)] {
+        sandbox
+            .record(&format!(
+                "-e mem:{address:#x}:x -c {period} -- ./frames plt 50"
+            ))
+            .assert_through("main;in_plt;sin@plt", 100.0);
+    }
     Ok(())
 }
 

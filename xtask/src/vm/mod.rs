@@ -26,6 +26,9 @@ pub const ONLY_IN_VM: &str = "::vm::";
 /// With those, enough to take every BPF program past the verifier and see it work.
 const QUICK: &[&str] = &[
     ONLY_IN_VM,
+    "deep_recursion_has_its_exact_depth",
+    "a_huge_frame_is_crossed",
+    "the_profiler_works_inside_a_pid_namespace",
     "system_calls_are_named_under_their_caller",
     "a_deadlock_shows_both_lock_sites",
     "threads_that_end_give_their_room_back",
