@@ -116,8 +116,8 @@ fn find_interrupted_sp(
 fn send_page(slot: &mut Slot, memory: impl UserMemory) -> Flow {
     let start = slot.position;
     let end = ((start | (PAGE_BYTES - 1)) + 1).min(slot.window.copy_end);
-    let length = opaque(end.wrapping_sub(start));
-    if !(8..=PAGE_BYTES).contains(&length) {
+    let length = opaque(end.wrapping_sub(start) & !7);
+    if length == 0 || length > PAGE_BYTES {
         return Flow::Break;
     }
     slot.position = end;
