@@ -33,6 +33,7 @@ members! {
     TaskPreemptions = "task_struct.nivcsw",
     TaskSignalStack = "task_struct.sas_ss_sp",
     TaskSignalStackSize = "task_struct.sas_ss_size",
+    TaskThreadPointer = "task_struct.thread.fsbase",
     TaskFs = "task_struct.fs",
     TaskCred = "task_struct.real_cred",
     TaskUprobes = "?task_struct.utask",

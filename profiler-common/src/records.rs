@@ -36,6 +36,15 @@ pub enum Kind {
     StackBytes,
     /// [`Word`], an event's position, then a message for that event's probe.
     Message,
+    /// [`Word`]: the id of a process that has begun to run a program called `python`.
+    PythonStart,
+    /// [`crate::python::FunctionHead`], then a table of lines.
+    PythonFunction,
+    /// [`Word`], unused, then the low half of the stack pointer of each frame that the slot's next
+    /// [`Kind::UserStack`] has.
+    StackPointers,
+    /// [`StackHead`] with that stack's id, then [`crate::python::PythonFrame`]s.
+    PythonStack,
 }
 
 #[repr(C)]

@@ -11,6 +11,7 @@ use crate::{
     bpf::{self, Flow, opaque, repeat},
     kernel::{get, offset, read_string_into},
     maps::{CODES, CONTROL, entry, value},
+    python,
     ring::{self, Urgency},
     slot::{Slot, Tailed},
     task::Task,
@@ -29,6 +30,14 @@ pub struct Announcement {
     mount: u64,
     root_dentry: u64,
     root_mount: u64,
+}
+
+impl Announcement {
+    /// The file that was identified last.
+    #[inline(always)]
+    pub fn file(&self) -> &FileIdentity {
+        &self.record.head.key.identity
+    }
 }
 
 /// Makes the result of the last search the slot's current mapping. Fails unless it is executable
@@ -99,6 +108,7 @@ pub fn identify(slot: &mut Slot, address: u64) -> bool {
     }
     let mapping = &mut slot.mappings.current;
     (mapping.first, mapping.length) = (Frame::new(id, mapping.first.0), length);
+    python::notice(slot);
     true
 }
 

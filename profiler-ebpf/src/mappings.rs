@@ -47,7 +47,10 @@ pub fn enter(slot: &mut Slot, task: Task, mm: u64) {
     } else {
         mappings.version
     };
-    let version = mix(mix(slot.epoch, mappings.mm_id), changes);
+    let version = mix(
+        mix(slot.epoch, mappings.mm_id),
+        changes ^ slot.interpreters << 32,
+    );
     if version != mappings.version {
         mappings.version = version;
         mappings.current.length = 0;

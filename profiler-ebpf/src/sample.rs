@@ -13,6 +13,7 @@ use crate::{
     bpf::{self, Flow, element, fresh, repeat},
     copy::{self, CurrentProcess},
     maps::{COUNTS_0, COUNTS_1, CPUS, SETTINGS, count_losses, entry, value},
+    python,
     ring::{self, Urgency},
     slot::{Claim, Slot},
     task::Ids,
@@ -164,7 +165,17 @@ pub fn send_unfinished(slot: &mut Slot) -> bool {
     let stack = &mut slot.user_stack;
     stack.head.id = mix(mix(!slot.epoch, !slot.index), slot.copies);
     slot.sample.head.key.user_stack = stack.head.id;
-    ring::send_tailed(stack, stack.head.frames.into(), Urgency::Now)
+    send_user_stack(slot, Urgency::Now)
+}
+
+#[inline(always)]
+fn send_user_stack(slot: &mut Slot, urgency: Urgency) -> bool {
+    python::send(slot)
+        && ring::send_tailed(
+            &slot.user_stack,
+            slot.user_stack.head.frames.into(),
+            urgency,
+        )
 }
 
 #[inline(never)]
@@ -173,16 +184,16 @@ fn add_user_stack(slot: &mut Slot) -> bool {
         return true;
     }
     slot.user_stack.head.header = slot.header(Kind::UserStack);
-    if slot.user_stack.head.end == End::Unfinished as u32 {
-        if copy::send_rest(slot, CurrentProcess) {
-            return send_unfinished(slot);
-        }
+    if slot.user_stack.head.end == End::Unfinished as u32 && !copy::send_rest(slot, CurrentProcess)
+    {
         slot.user_stack.head.end = End::RingFull as u32;
     }
-    let stack = &mut slot.user_stack;
-    stack.head.id = mix(stack.head.id, stack.head.end.into());
-    slot.sample.head.key.user_stack = stack.head.id;
-    ring::once(stack.head.id, || {
-        ring::send_tailed(stack, stack.head.frames.into(), Urgency::Later)
-    })
+    python::add_frames(slot, CurrentProcess);
+    let head = &mut slot.user_stack.head;
+    if head.end == End::Unfinished as u32 {
+        return send_unfinished(slot);
+    }
+    head.id = mix(head.id, head.end.into());
+    slot.sample.head.key.user_stack = head.id;
+    ring::once(head.id, || send_user_stack(slot, Urgency::Later))
 }

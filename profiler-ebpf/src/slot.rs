@@ -19,6 +19,7 @@ use crate::{
     code::Announcement,
     mappings::Mappings,
     maps::{CONTROL, CPUS, SLOTS, count_losses, entry},
+    python::Python,
     vma::Search,
     walk::Window,
 };
@@ -48,6 +49,9 @@ pub struct Slot {
     /// The position of whichever loop is sending mappings or stack bytes, and whether it failed.
     pub position: u64,
     pub has_failed: u64,
+    /// [`profiler_common::control::Control::interpreters`], as it was at the claim.
+    pub interpreters: u64,
+    pub python: Python,
 }
 
 /// A record with a tail of varying length.
@@ -92,6 +96,7 @@ impl Claim {
         claim.slot.index = index.into();
         claim.slot.epoch = fresh(&control.epoch);
         claim.slot.generation = fresh(&control.generation);
+        claim.slot.interpreters = fresh(&control.interpreters);
         (fresh(&control.is_running) != 0).then_some(claim)
     }
 }

@@ -154,6 +154,8 @@ fn uses_tables(slot: &Slot) -> bool {
 #[inline(always)]
 fn push(slot: &mut Slot, frame: Frame) {
     let stack = &mut slot.user_stack;
+    slot.python
+        .note_native_frame(stack.head.frames, slot.resume.cursor.registers.get(SP));
     *element(&mut stack.tail, stack.head.frames.into()) = frame.0;
     stack.head.frames += 1;
     stack.head.id = mix(stack.head.id, frame.0);

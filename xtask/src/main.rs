@@ -6,6 +6,7 @@ mod dist;
 mod ebpf;
 mod fuzz;
 mod lint;
+mod python_offsets;
 mod run;
 mod shell;
 mod stress;
@@ -23,6 +24,7 @@ Usage: cargo xtask CHORE
   lint             Run the formatters' checks and the linters
   tools            Only install what test and lint need
   ebpf             Rebuild the BPF object after a change to its sources
+  python-offsets   Rewrite the offsets in CPython's structures, from its headers
   vm [FILTER]...   Run end-to-end tests in a VM (--kernel 6.1|6.12, --quick, --vmlinux, --run CMD)
   dist             Make a tarball and a Debian package, in target/dist
   bench            Measure the profiler beside its peers
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Some(("test", args)) => test::run(args),
         Some(("lint", [])) => lint::run(),
         Some(("ebpf", [])) => ebpf::run(),
+        Some(("python-offsets", [])) => python_offsets::run(),
         Some(("vm", args)) => vm::run(args),
         Some(("tools", [])) => tools::require(&tools::FOR_CI),
         Some(("dist", [])) => dist::run(),

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use crate::{
     cargo::{self, Executable},
     ebpf,
-    shell::{Run, announce, as_root, command, is_root, own_ids, target_dir},
+    shell::{Run, announce, as_root, command, is_root, own_ids, target_dir, tools_dir},
     tools, vm,
 };
 
@@ -59,6 +59,7 @@ fn end_to_end(tests: &Executable, filter: Option<&str>) -> Result<()> {
         .args(["--skip", vm::ONLY_IN_VM])
         .args(filter)
         .env("PROFILER_TEST_STRICT", "1")
+        .env("PROFILER_TEST_TOOLS", tools_dir())
         .env("PYTHONPATH", tools::python_path());
     // sudo would drop these, and root has no toolchain of its own.
     for name in ["RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PROFILER_TEST_CORPUS"] {

@@ -6,6 +6,7 @@ mod counter;
 mod heap;
 mod lineage;
 mod probe;
+mod python;
 mod signals;
 mod syscalls;
 mod tracepoint;

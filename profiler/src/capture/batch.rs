@@ -37,6 +37,8 @@ pub struct UserStack {
     /// Code and an offset in it, leaf first.
     pub frames: Box<[(Arc<Code>, u64)]>,
     pub end: End,
+    /// Its thread was running Python, but those frames could not be read.
+    pub lacks_python: bool,
 }
 
 impl RawSample {

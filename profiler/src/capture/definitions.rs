@@ -8,9 +8,10 @@ use profiler_common::{
 };
 use rustc_hash::FxHashMap;
 
-use super::UserStack;
+use super::{UserStack, scripts::KnownFunction};
 use crate::{
     process::{Cgroup, Code},
+    runtime::python::Build,
     unwind::Source,
 };
 
@@ -18,12 +19,14 @@ pub struct KnownCode {
     pub code: Arc<Code>,
     /// `None` unless it is a file that we could open.
     pub source: Option<Source>,
+    pub python: Option<Build>,
     pub is_sampled: Cell<bool>,
 }
 
 #[derive(Default)]
 pub struct Definitions {
     pub codes: Generations<CodeId, KnownCode>,
+    pub functions: Generations<u64, KnownFunction>,
     pub user_stacks: Generations<StackId, Arc<UserStack>>,
     pub kernel_stacks: Generations<StackId, Arc<[u64]>>,
     pub cgroups: Generations<u64, Arc<Cgroup>>,
@@ -32,6 +35,7 @@ pub struct Definitions {
 impl Definitions {
     pub fn begin_epoch(&mut self) {
         self.codes.age();
+        self.functions.age();
         self.user_stacks.age();
         self.kernel_stacks.age();
         self.cgroups.age();
@@ -40,6 +44,7 @@ impl Definitions {
     /// Forgets the last epoch, except for the ids that the kernel side still holds.
     pub fn forget_last_epoch(&mut self, held: &[SampleKey]) {
         self.codes.forget_old([]);
+        self.functions.forget_old([]);
         self.user_stacks
             .forget_old(held.iter().map(|key| key.user_stack));
         self.kernel_stacks

@@ -14,6 +14,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::{
     Batch, Kernel, Ledger, Probe, RawSample, Scope, cpus,
+    interpreters::Interpreters,
     upload::{self, Upload},
 };
 use crate::{process::Code, unwind::Tables};
@@ -33,6 +34,7 @@ pub struct Drain<'a> {
     /// Each with the position of its first event.
     pub probes: Vec<(&'a mut dyn Probe, u32)>,
     pub ring: RingBuf<MapData>,
+    pub interpreters: Interpreters,
     upload: Upload,
     epoch_began: Instant,
     /// Code in use at the last epoch's end, kept open for the next.
@@ -69,6 +71,7 @@ impl<'a> Drain<'a> {
             since_boot: FxHashMap::default(),
         };
         Ok(Self {
+            interpreters: Interpreters::look_ahead(&mut kernel, scope)?,
             kernel,
             ledger: Ledger::new(),
             probes,
@@ -110,6 +113,7 @@ impl<'a> Drain<'a> {
             // At once, since each sample until then costs another copy of its stack.
             self.upload
                 .catch_up(&mut self.ledger.tables, &mut self.kernel)?;
+            self.meet_interpreters()?;
             for (event, message) in mem::take(&mut self.ledger.messages) {
                 if let Some((probe, _)) = self.probes.iter_mut().rfind(|(_, first)| *first <= event)
                 {
@@ -118,6 +122,24 @@ impl<'a> Drain<'a> {
             }
         }
         Ok(false)
+    }
+
+    fn meet_interpreters(&mut self) -> Result<()> {
+        for id in self.ledger.new_interpreters.drain(..) {
+            if let Some(build) = self
+                .ledger
+                .definitions
+                .codes
+                .get(id)
+                .and_then(|known| known.python.as_ref())
+            {
+                self.interpreters.load(build, &mut self.kernel)?;
+            }
+        }
+        for pid in self.ledger.python_starts.drain(..) {
+            self.interpreters.expect(pid, &mut self.kernel)?;
+        }
+        Ok(())
     }
 
     pub fn poll(&mut self) -> Result<()> {

@@ -136,6 +136,12 @@ impl Kernel {
             .fetch_add(1, SeqCst);
     }
 
+    pub(super) fn count_interpreter(&self) {
+        self.control
+            .word(0, offset_of!(Control, interpreters))
+            .fetch_add(1, SeqCst);
+    }
+
     /// Sends new samples to the other counting map, and names the one that is now ours to empty.
     pub(super) fn swap_counts(&self) -> &'static str {
         let old = self

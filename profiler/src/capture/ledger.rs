@@ -8,7 +8,8 @@ use profiler_common::{
     arch::PAGE_BYTES,
     control::SLOTS_PER_CPU,
     counts::{SampleKey, Tally},
-    frame::{Frame, NO_STACK, StackId},
+    frame::{CodeId, Frame, NO_STACK, StackId},
+    python::FunctionHead,
     records::{
         CodeHead, CodeKey, Header, KEPT_PAGES, Kind, Mapping, MappingRecord, Resume, SampleHead,
         StackHead, Word, code_kind,
@@ -20,15 +21,20 @@ use rustc_hash::FxHashMap;
 use super::{
     Batch, RawSample, UserStack,
     definitions::{Definitions, KnownCode},
+    scripts::{KnownFunction, Script},
 };
 use crate::{
     process::{Cgroups, Code, Files, Sighting},
+    runtime::python::Build,
     shield::shielded,
     unwind::{self, CallFrames, CopiedStack, Source, Tables},
 };
 
 /// Bounds what waits in memory while the reader of our output is stalled.
 const MAX_WAITING_SAMPLES: usize = 1 << 20;
+/// What a Python function's names and places take, roughly, and what a frame does.
+const FUNCTION_BYTES: usize = 1024;
+const FRAME_BYTES: usize = size_of::<(Arc<Code>, u64)>();
 
 pub struct Ledger {
     pub batch: Batch,
@@ -39,6 +45,9 @@ pub struct Ledger {
     pub(super) messages: Vec<(u32, Bytes)>,
     /// Files that were gone before we could open them. Another process may do better.
     pub(super) retries: Vec<CodeKey>,
+    /// Files that hold Python, and processes that are about to run it.
+    pub(super) new_interpreters: Vec<CodeId>,
+    pub(super) python_starts: Vec<u32>,
     pub(super) newly_sampled: Vec<Arc<Code>>,
     /// The frames that are held for this epoch's stacks.
     pub(super) frames_held: usize,
@@ -50,12 +59,13 @@ pub struct Ledger {
     no_code: Arc<Code>,
 }
 
-/// What one scratch slot has sent towards a copied stack.
+/// What one scratch slot has sent towards its next stack.
 #[derive(Default)]
 struct SlotState {
     mappings: Vec<Mapping>,
     cursor: Option<Cursor>,
     stack: CopiedStack,
+    script: Script,
     kept_pages: FxHashMap<u64, Bytes>,
 }
 
@@ -84,6 +94,8 @@ impl Ledger {
             tables: Tables::default(),
             messages: Vec::new(),
             retries: Vec::new(),
+            new_interpreters: Vec::new(),
+            python_starts: Vec::new(),
             newly_sampled: Vec::new(),
             frames_held: 0,
             copies_finished: 0,
@@ -123,7 +135,7 @@ impl Ledger {
                     self.frames_held += head.frames as usize;
                     self.definitions
                         .kernel_stacks
-                        .insert(head.id, words(frames).collect());
+                        .insert(head.id, elements(frames).collect());
                 }
             }
             Kind::UserStack => {
@@ -152,6 +164,28 @@ impl Ledger {
                 let (event, message) = split::<Word>(record)?;
                 self.messages
                     .push((event.value as u32, Bytes::copy_from_slice(message)));
+            }
+            Kind::PythonStart => self
+                .python_starts
+                .push(split::<Word>(record)?.0.value as u32),
+            Kind::PythonFunction => {
+                let (head, line_table) = split::<FunctionHead>(record)?;
+                if !self.definitions.functions.is_current(head.id) {
+                    self.frames_held += (FUNCTION_BYTES + line_table.len()) / FRAME_BYTES;
+                    self.definitions
+                        .functions
+                        .insert(head.id, KnownFunction::new(&head, line_table));
+                }
+            }
+            Kind::StackPointers => {
+                self.slot(header).script.stack_pointers =
+                    elements(split::<Word>(record)?.1).collect()
+            }
+            Kind::PythonStack => {
+                let (head, frames) = split::<StackHead>(record)?;
+                let script = &mut self.slot(header).script;
+                (script.id, script.end) = (head.id, End::from_integer(head.end));
+                script.frames = elements(frames).collect();
             }
         }
         Some(())
@@ -188,11 +222,15 @@ impl Ledger {
             }
             _ => None,
         };
+        let python = source.as_ref().and_then(|source| Build::of(&source.file));
+        self.new_interpreters
+            .extend(python.as_ref().map(|_| head.id));
         self.definitions.codes.insert(
             head.id,
             KnownCode {
                 code,
                 source,
+                python,
                 is_sampled: false.into(),
             },
         );
@@ -202,7 +240,8 @@ impl Ledger {
         if self.definitions.user_stacks.is_current(head.id) {
             return Some(());
         }
-        let mut frames: Vec<_> = words(frames).map(Frame).collect();
+        let mut frames: Vec<Frame> = elements(frames).collect();
+        let mut script = mem::take(&mut self.slot(head.header).script);
         let mut end = End::from_integer(head.end)?;
         if end == End::Unfinished {
             let slot = self.slots.get_mut(&head.header.slot)?;
@@ -210,6 +249,7 @@ impl Ledger {
             let sources = |id| self.definitions.codes.get(id)?.source.as_ref();
             end = unwind::finish(
                 &mut frames,
+                &mut script.stack_pointers,
                 cursor,
                 &stack,
                 &slot.mappings,
@@ -218,17 +258,20 @@ impl Ledger {
             );
             self.copies_finished += 1;
         }
-        self.add_user_stack(head.id, &frames, end);
+        self.add_user_stack(head.id, &frames, end, &script);
         Some(())
     }
 
-    fn add_user_stack(&mut self, id: StackId, frames: &[Frame], end: End) {
-        let frames = frames
+    fn add_user_stack(&mut self, id: StackId, frames: &[Frame], end: End, script: &Script) {
+        let native = frames
             .iter()
             .map(|frame| match self.definitions.codes.get(frame.code()) {
                 Some(known) => {
                     if !known.is_sampled.replace(true) {
                         self.newly_sampled.push(known.code.clone());
+                        if let Some(Build::Unknown(note)) = &known.python {
+                            self.batch.about.add_note(note);
+                        }
                     }
                     (
                         known.code.clone(),
@@ -237,10 +280,20 @@ impl Ledger {
                 }
                 None => (self.no_code.clone(), frame.offset()),
             });
-        let stack = UserStack {
-            frames: frames.collect(),
+        let mut stack = UserStack {
+            frames: native.collect(),
             end,
+            lacks_python: false,
         };
+        // One with another id is left from a stack that found no room in the ring.
+        if script.id == id {
+            let codes = frames
+                .iter()
+                .map(|frame| self.definitions.codes.get(frame.code()));
+            let is_interpreter =
+                codes.map(|known| known.is_some_and(|known| known.python.is_some()));
+            script.add_to(&mut stack, is_interpreter, &self.definitions);
+        }
         self.frames_held += stack.frames.len();
         self.definitions.user_stacks.insert(id, Arc::new(stack));
     }
@@ -308,10 +361,8 @@ fn split<T: Pod>(record: &[u8]) -> Option<(T, &[u8])> {
     Some((bytemuck::pod_read_unaligned(head), tail))
 }
 
-fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
+fn elements<T: Pod>(bytes: &[u8]) -> impl Iterator<Item = T> {
     bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| u64::from_ne_bytes(*word))
+        .chunks_exact(size_of::<T>())
+        .map(bytemuck::pod_read_unaligned)
 }

@@ -8,12 +8,14 @@ mod drain;
 mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod interpreters;
 mod kernel;
 mod launch;
 mod ledger;
 pub mod privileges;
 mod probe;
 pub mod probes;
+mod scripts;
 mod session;
 mod setup;
 mod shared;

@@ -246,6 +246,7 @@ impl Session<'_, '_> {
                 () = self.feeder.closed() => return Ok(false),
                 () = self.feeder.asked_for_batch() => self.hand_over()?,
                 _ = drains.tick() => self.hand_over()?,
+                () = self.drain.interpreters.pause() => self.drain.interpreters.look_again(&mut self.drain.kernel)?,
                 _ = polls.tick() => {
                     self.drain.read_ring()?;
                     self.drain.poll()?;

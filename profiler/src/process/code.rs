@@ -31,6 +31,12 @@ pub enum Code {
         uid: u32,
         root: Root,
     },
+    /// A place in a script, which an interpreter's own frame has named. The offset is 0.
+    Interpreted {
+        function: String,
+        file: String,
+        line: u32,
+    },
 }
 
 /// An executable file, held open so that it outlives its processes and its path.

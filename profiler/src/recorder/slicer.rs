@@ -165,6 +165,9 @@ impl Slicer {
             {
                 profile.about.count_loss("cut_kernel_stack", sample.count);
             }
+            if sample.user.as_ref().is_some_and(|stack| stack.lacks_python) {
+                profile.about.count_loss("cut_python_frames", sample.count);
+            }
             let labels = self.labels(&mut profile, sample);
             let stack = states.mark(&mut profile, stack, labels);
             let (value, time_ns) = (

@@ -8,6 +8,7 @@ mod jit;
 mod jvm;
 mod node;
 mod place;
+pub mod python;
 
 use std::ops::Range;
 

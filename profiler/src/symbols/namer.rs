@@ -16,7 +16,7 @@ use crate::{
     error,
     process::{Code, MappedFile},
     profile::{CodeKind, FrameId, Object, Profile},
-    runtime::Reach,
+    runtime::{Place, Reach},
     shield::shielded,
 };
 
@@ -103,6 +103,23 @@ impl Namer {
                 let (frames, notes) = self.generated.frames(profile, code, *base, offsets);
                 notes.iter().for_each(|note| self.note(profile, note));
                 frames
+            }
+            Code::Interpreted {
+                function,
+                file,
+                line,
+            } => {
+                // As its object, the file keeps a function apart from others of its name.
+                let object = profile.objects.intern(Object {
+                    kind: CodeKind::Interpreted,
+                    ..native(file.as_ref(), "")
+                });
+                let place = Place {
+                    function: function.clone(),
+                    file: file.clone(),
+                    line: *line,
+                };
+                vec![Answer::Named(vec![place]).frame(profile, object, 0); offsets.len()]
             }
         }
     }

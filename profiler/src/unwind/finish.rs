@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use profiler_common::{
+    arch::register::SP,
     frame::{CodeId, Frame, MAX_USER_FRAMES, NO_CODE},
     records::Mapping,
     rule::Rule,
@@ -22,9 +23,11 @@ impl CopiedStack {
     }
 }
 
-/// Adds the frames from `cursor` on. `mappings` are the process's at that moment, sorted.
+/// Adds the frames from `cursor` on, and the low half of the stack pointer of each. `mappings` are
+/// the process's at that moment, sorted.
 pub fn finish<'a>(
     frames: &mut Vec<Frame>,
+    stack_pointers: &mut Vec<u32>,
     mut cursor: Cursor,
     stack: &CopiedStack,
     mappings: &[Mapping],
@@ -48,6 +51,7 @@ pub fn finish<'a>(
             None => return cursor.end_outside_code(),
         };
         frames.push(frame);
+        stack_pointers.push(cursor.registers.get(SP) as u32);
         if let Err(end) = cursor.step(&rule, &mut thread) {
             return end;
         }

@@ -1,7 +1,69 @@
-//! Tests of python.
+//! CPython's frames among the native ones.
 
-use crate::support::{Test, tests};
+mod builds;
+mod frames;
+mod modes;
+
+use std::{env, path::PathBuf};
+
+use crate::support::{Folded, Sandbox, Skip, Test, need, workload_source};
+
+const SYSTEM: &str = "/usr/bin/python3";
+const CHAIN: &str = "repeat;root;middle;leaf";
 
 pub fn tests() -> Vec<Test> {
-    tests![]
+    [builds::tests(), frames::tests(), modes::tests()]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn with_script() -> Result<Sandbox, Skip> {
+    need::root()?;
+    need::file(SYSTEM)?;
+    let sandbox = Sandbox::new();
+    sandbox.install(workload_source("script.py"), "script.py");
+    Ok(sandbox)
+}
+
+/// A file that `cargo xtask test` has installed from conda-forge.
+fn installed(path: &str) -> Result<String, Skip> {
+    let usual = || {
+        env::home_dir()
+            .unwrap_or_default()
+            .join(".cache/profiler-tools")
+    };
+    let path = env::var_os("PROFILER_TEST_TOOLS")
+        .map_or_else(usual, PathBuf::from)
+        .join(path);
+    need::file(&path).map(|()| path.display().to_string())
+}
+
+fn python(version: &str) -> Result<String, Skip> {
+    installed(&format!("python-{version}/bin/python3"))
+}
+
+/// The system's, which on Debian 12 is 3.11 and stripped, and those after it.
+fn every_python() -> Result<[String; 4], Skip> {
+    Ok([
+        SYSTEM.into(),
+        python("3.12")?,
+        python("3.13")?,
+        python("3.14")?,
+    ])
+}
+
+/// Asserts that nearly all the samples that are in zlib have `chain` further out.
+#[track_caller]
+fn assert_compresses_under(stacks: &Folded, chain: &str) {
+    let compressing = stacks.through("deflate");
+    assert!(compressing.total() >= 20, "{stacks}");
+    let in_order = compressing.through(chain).whole().only(|stack| {
+        let position = |name| stack.iter().position(|frame| frame == name);
+        position("leaf") < position("deflate")
+    });
+    assert!(
+        compressing.percent(&in_order) >= 95.0,
+        "not under {chain}:\n{compressing}"
+    );
 }

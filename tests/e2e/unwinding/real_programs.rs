@@ -95,7 +95,8 @@ fn our_frames_equal_eu_stacks() -> Outcome {
     for line in [
         "perl job.pl",
         "xz -9 -T1 </dev/urandom >/dev/null",
-        "/usr/bin/python3 -c 'import json\nwhile True: json.loads(json.dumps([[1.5] * 99] * 99))'",
+        // At exit, where no Python frame takes the place of a native one.
+        "/usr/bin/python3 -c 'import atexit, itertools; atexit.register(all, map(repr, itertools.repeat([[1.5] * 99] * 99)))'",
         "node --jitless -e 'for (;;) JSON.parse(JSON.stringify(Array(999).fill({a: 1.5})))'",
         "$(rustc --print sysroot)/bin/rustc --crate-type=lib --emit=metadata big.rs",
     ] {

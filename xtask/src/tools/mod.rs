@@ -33,6 +33,8 @@ pub enum Tool {
     Peer(&'static str, &'static str),
     /// A library from PyPI, which is found through [`python_path`].
     Python(&'static str),
+    /// A directory for [`conda_prefix`], and `PACKAGE=VERSION` on conda-forge.
+    Conda(&'static str, &'static str),
     RustSource,
     BpfLinker,
 }
@@ -48,6 +50,12 @@ pub const LINT: &[Tool] = &[
     Debian("flake8", "flake8"),
     Debian("mypy", "mypy"),
     Debian("shellcheck", "shellcheck"),
+];
+
+pub const PYTHONS: [Tool; 3] = [
+    Conda("python-3.12", "python=3.12"),
+    Conda("python-3.13", "python=3.13"),
+    Conda("python-3.14", "python=3.14"),
 ];
 
 /// Real programs that the tests profile, and the peers that they compare us with.
@@ -90,6 +98,9 @@ pub const TESTS: &[Tool] = &[
     NodeProgram("speedscope", "speedscope@1.25.0"),
     Crate("inferno-collapse-perf", "inferno@0.12.8"),
     Python("chdb"),
+    PYTHONS[0],
+    PYTHONS[1],
+    PYTHONS[2],
 ];
 
 pub const VM: &[Tool] = &[
@@ -159,6 +170,11 @@ pub fn python_path() -> PathBuf {
     tools_dir().join("python")
 }
 
+/// Each is kept apart, and off `PATH`, since it brings programs that the system has too.
+pub fn conda_prefix(name: &str) -> PathBuf {
+    tools_dir().join(name)
+}
+
 fn agreed() -> Result<bool> {
     if !io::stdin().is_terminal() {
         return Ok(true);
@@ -179,6 +195,7 @@ impl Tool {
             | Crate(program, _)
             | Peer(program, _) => which(program).is_some(),
             Python(library) => python_path().join(library).exists(),
+            Conda(name, _) => conda_prefix(name).join("bin").exists(),
             Rustup(subcommand, _) => words(&format!("cargo {subcommand} --version")).works(),
             Npm(dir) => {
                 let changed = |file| fs::metadata(root().join(dir).join(file))?.modified();
@@ -224,6 +241,16 @@ impl Tool {
                     .arg(library)
                     .run()
             }
+            Conda(name, package) => {
+                ensure!(
+                    which("micromamba").is_some(),
+                    "{package} comes from conda-forge: install micromamba first"
+                );
+                words("micromamba create -y -q -c conda-forge -p")
+                    .arg(conda_prefix(name))
+                    .arg(package)
+                    .run()
+            }
             RustSource => Rustc::find()?.install_library(),
             BpfLinker => Rustc::find()?.install_linker(),
         }
@@ -245,6 +272,7 @@ impl fmt::Display for Tool {
                 (package, "from crates.io into ~/.cache/profiler-tools")
             }
             Python(library) => (library, "from PyPI into ~/.cache/profiler-tools"),
+            Conda(_, package) => (package, "from conda-forge into ~/.cache/profiler-tools"),
             RustSource => ("rust-src", "with rustup, or else from conda-forge"),
             BpfLinker => ("bpf-linker", "from crates.io into ~/.cache/profiler-tools"),
         };

@@ -19,6 +19,7 @@ use crate::{
     copy::{self, UserMemory},
     kernel::{address_of, get},
     maps::{SETTINGS, entry},
+    python,
     ring::{self, Urgency},
     sample,
     slot::Slot,
@@ -105,8 +106,9 @@ pub fn copy_user_stack(slot: &mut Slot, task: Task, held: Held) -> Option<StackI
     }
     slot.user_stack.head.header = slot.header(Kind::UserStack);
     slot.user_stack.head.end = End::Unfinished as u32;
-    let is_sent = slot.resume.cursor.registers.is_64_bit()
-        && copy::send_rest(slot, ProcessOf(held))
-        && sample::send_unfinished(slot);
-    is_sent.then_some(slot.sample.head.key.user_stack)
+    if !slot.resume.cursor.registers.is_64_bit() || !copy::send_rest(slot, ProcessOf(held)) {
+        return None;
+    }
+    python::add_frames(slot, ProcessOf(held));
+    sample::send_unfinished(slot).then_some(slot.sample.head.key.user_stack)
 }

@@ -94,8 +94,8 @@ impl HeapProbe {
                 && stack.frames.len() > 1
             {
                 let callers = shortened.entry(key.user_stack).or_insert_with(|| {
-                    let (frames, end) = (stack.frames[1..].into(), stack.end);
-                    Arc::new(UserStack { frames, end })
+                    let frames = stack.frames[1..].into();
+                    Arc::new(UserStack { frames, ..**stack })
                 });
                 // Stacks are told apart by their ids, and a batch can see several drains.
                 (*stack, key.user_stack, key.detail) = (callers.clone(), !key.user_stack, 1);

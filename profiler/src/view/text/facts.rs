@@ -137,6 +137,9 @@ fn explanation(cause: &str) -> Option<&'static str> {
         "cut_unsupported_rule" => "code with an unwind rule that cannot be followed",
         "cut_unreadable_stack" => "stack memory that could not be read",
         "cut_bad_return_address" => "a return address that is not in any code",
+        "cut_python_frames" => {
+            "Python's frames were changing or unreadable, so only native ones are shown"
+        }
         "cut_32_bit" => "32-bit code, which is not unwound",
         "cut_ring_full" => "no room to copy the stack while its unwind tables were loading",
         _ => return None,
