@@ -6,7 +6,7 @@ use std::{ffi::CStr, fs};
 
 use anyhow::{Context, Result};
 use profiler_common::layout::{ABSENT, Layout, Member};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::{Hint, failure};
 
@@ -108,34 +108,40 @@ impl Btf {
     fn follow(&self, path: &str) -> Option<u32> {
         let mut names = path.split('.');
         let outermost = *self.structs.get(names.next()?.as_bytes())?;
-        let step = |(bits, within), name| {
-            self.member(within, name)
-                .map(|(offset, id)| (bits + offset, id))
-        };
-        names.try_fold((0, outermost), step).map(|(bits, _)| bits)
+        let found = names.try_fold((0, outermost), |outer, name| self.member(outer, name));
+        found.map(|(bits, _)| bits)
     }
 
-    /// A member's offset in bits, and its type. It may lie in an anonymous structure or union.
-    fn member(&self, within: u32, name: &str) -> Option<(u32, u32)> {
-        let within = self.type_at(*self.types.get((within as usize).checked_sub(1)?)? as usize)?;
-        match within.kind {
-            kind::TYPEDEF | kind::VOLATILE | kind::CONST => self.member(within.refers_to, name),
-            kind::STRUCT | kind::UNION => (0..within.members).find_map(|index| {
-                let [own_name, id, offset] = self.words(within.tail + 12 * index)?;
-                let offset = if within.has_widths {
-                    offset & 0xff_ffff
-                } else {
-                    offset
-                };
-                match self.name(own_name)? {
-                    [] => self
-                        .member(id, name)
-                        .map(|(inner, id)| (offset + inner, id)),
-                    own_name => (own_name == name.as_bytes()).then_some((offset, id)),
+    /// From a structure's offset in bits and its type to those of a member, which may lie in an
+    /// anonymous structure or union.
+    fn member(&self, outer: (u32, u32), name: &str) -> Option<(u32, u32)> {
+        let (mut waiting, mut seen) = (vec![outer], FxHashSet::default());
+        while let Some((bits, id)) = waiting.pop() {
+            // Damage can make a type contain itself.
+            if !seen.insert(id) {
+                continue;
+            }
+            let within = self.type_at(*self.types.get((id as usize).checked_sub(1)?)? as usize)?;
+            let members = match within.kind {
+                kind::STRUCT | kind::UNION => within.members,
+                kind::TYPEDEF | kind::VOLATILE | kind::CONST => {
+                    waiting.push((bits, within.refers_to));
+                    continue;
                 }
-            }),
-            _ => None,
+                _ => continue,
+            };
+            let mask = if within.has_widths { 0xff_ffff } else { !0 };
+            for index in 0..members {
+                let [own_name, id, offset] = self.words(within.tail + 12 * index)?;
+                let member = (bits.checked_add(offset & mask)?, id);
+                match self.name(own_name)? {
+                    [] => waiting.push(member),
+                    own_name if own_name == name.as_bytes() => return Some(member),
+                    _ => {}
+                }
+            }
         }
+        None
     }
 
     fn type_at(&self, position: usize) -> Option<Type> {
@@ -193,6 +199,17 @@ mod tests {
     use profiler_common::arch::register;
 
     use super::*;
+
+    #[test]
+    fn a_structure_that_contains_itself_is_searched_once() {
+        let header = [MAGIC_AND_VERSION, 20, 0, 36, 36];
+        // `struct a { struct a; struct a b; }`, with `b` so far in that twice that overflows.
+        let record = [1, kind::STRUCT << 24 | 2, 0, 0, 1, 0, 3, 1, 1 << 31];
+        let parts: [&[u8]; 3] = [bytemuck::bytes_of(&header), bytemuck::bytes_of(&record), b"\0a\0b\0"];
+        let btf = Btf::parse(parts.concat()).unwrap();
+        let found = ["a.b", "a.c", "a.b.b"].map(|path| btf.follow(path));
+        assert_eq!(found, [Some(1 << 31), None, None]);
+    }
 
     #[test]
     fn offsets_agree_with_the_abi() {
