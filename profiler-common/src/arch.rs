@@ -59,6 +59,12 @@ impl Registers {
         self.get(register::CS) & 0xffff == USER_64_BIT_CS
     }
 
+    /// Whether the thread last entered the kernel for `execve` or `execveat`.
+    #[inline(always)]
+    pub fn is_in_exec(&self) -> bool {
+        matches!(self.get(register::SYSCALL), 59 | 322)
+    }
+
     /// The `syscall` instruction leaves the address after itself in `rcx`, but so does `call rcx`.
     /// The call's number alone stays in place when the kernel starts a program or a signal handler.
     #[inline(always)]

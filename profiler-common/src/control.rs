@@ -9,6 +9,10 @@ pub const SLOTS_PER_CPU: u32 = 4;
 /// `PID_MAX_LIMIT`: the target bitmap has a bit for every possible id.
 pub const MAX_PIDS: u32 = 1 << 22;
 
+/// From one epoch's number to the next. The number seeds hashes, where it is combined with a word
+/// by exclusive or: with small numbers, epoch 2 and word 5 would hash like epoch 3 and word 4.
+pub const EPOCH_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+
 /// What the target filter looks at.
 pub mod filter {
     pub const EVERYTHING: u32 = 0;

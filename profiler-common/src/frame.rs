@@ -67,6 +67,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn neighbouring_words_have_distinct_hashes_in_all_epochs() {
+        let epochs = (0..300).map(|n| crate::control::EPOCH_STEP.wrapping_mul(n));
+        let hashes = epochs.flat_map(|epoch| (0..300).map(move |word| mix(epoch, word)));
+        assert_eq!(
+            std::collections::HashSet::<_>::from_iter(hashes).len(),
+            300 * 300
+        );
+    }
+
+    #[test]
     fn a_million_similar_stacks_have_distinct_ids() {
         let frame = |n: u64| Frame::new((n % 4) as CodeId, 0x1000 + n / 4 * 16).0;
         let id = |n: u64| {

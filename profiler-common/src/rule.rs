@@ -27,8 +27,10 @@ pub mod kind {
     pub const SIGNAL: u8 = 4;
     /// A thread's entry: there is no caller.
     pub const OUTERMOST: u8 = 5;
+    /// Just after the system call that makes a thread: [`OFFSET`] in the old one, [`OUTERMOST`] in the new.
+    pub const CLONE: u8 = 6;
     /// The unwind data says something that a rule cannot.
-    pub const UNSUPPORTED: u8 = 6;
+    pub const UNSUPPORTED: u8 = 7;
 }
 
 /// In place of a saved register's offset: the caller's value is the current one.

@@ -5,7 +5,7 @@ use bytemuck::{Contiguous, Pod, Zeroable};
 use crate::{
     arch::{
         self, Registers,
-        register::{BP, BX, IP, NONE, SP},
+        register::{AX, BP, BX, IP, NONE, SP},
         signal_frame,
     },
     rule::{LOST, Rule, UNCHANGED, kind},
@@ -88,7 +88,12 @@ impl Cursor {
     #[inline(always)]
     pub fn step(&mut self, rule: &Rule, memory: &mut impl Memory) -> Result<(), End> {
         match rule.kind {
-            kind::OFFSET | kind::INDIRECT | kind::PLT => self.follow_rule(rule, memory),
+            kind::CLONE if self.arrival == arrival::SAMPLE && self.registers.get(AX) == 0 => {
+                Err(End::Whole)
+            }
+            kind::OFFSET | kind::INDIRECT | kind::PLT | kind::CLONE => {
+                self.follow_rule(rule, memory)
+            }
             kind::NO_DATA => self.follow_frame_pointer(memory),
             kind::SIGNAL => self.leave_signal_frame(memory),
             kind::OUTERMOST => Err(End::Whole),

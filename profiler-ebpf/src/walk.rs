@@ -91,7 +91,10 @@ pub fn user_stack(slot: &mut Slot) -> bool {
     if !slot.resume.cursor.registers.is_64_bit() {
         slot.user_stack.head.end = End::Not64Bit as u32;
     }
-    true
+    // In the last moments of `execve`, the old program's registers point into the new one's memory.
+    Frame(slot.user_stack.tail[0]).code() != NO_CODE
+        || slot.user_stack.head.frames == 0
+        || !slot.resume.cursor.registers.is_in_exec()
 }
 
 #[inline(always)]

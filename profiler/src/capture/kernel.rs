@@ -18,7 +18,7 @@ use aya::{
 };
 use bytemuck::Pod;
 use profiler_common::{
-    control::{Control, Cookie, CpuState, SLOTS_PER_CPU},
+    control::{EPOCH_STEP, Control, Cookie, CpuState, SLOTS_PER_CPU},
     counts::Loss,
 };
 
@@ -133,7 +133,7 @@ impl Kernel {
     pub(super) fn begin_epoch(&self) {
         self.control
             .word(0, offset_of!(Control, epoch))
-            .fetch_add(1, SeqCst);
+            .fetch_add(EPOCH_STEP, SeqCst);
     }
 
     pub(super) fn count_interpreter(&self) {

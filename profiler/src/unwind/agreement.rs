@@ -8,7 +8,7 @@ use gimli::{
     UnwindSection, UnwindTableRow, Value, X86_64,
 };
 use profiler_common::{
-    arch::register::{BP, BX, FROM_DWARF, IP, SP},
+    arch::register::{AX, BP, BX, FROM_DWARF, IP, SP},
     frame::mix,
     rule::{LOST, PAGE_MASK, kind},
     step::{Cursor, End, Memory},
@@ -192,4 +192,25 @@ fn every_supported_row_of_libc_steps_as_gimli_evaluates_it() {
         "{checked:?}"
     );
     assert!(!checked.contains_key(&kind::NO_DATA));
+}
+
+#[test]
+fn after_clone_only_the_old_thread_has_a_caller() {
+    use object::{Object, ObjectSymbol};
+    let elf = libc();
+    let file = object::File::parse(&*elf).unwrap();
+    let mut symbols = file.dynamic_symbols();
+    let clone = symbols.find(|symbol| symbol.name() == Ok("clone")).unwrap();
+    let frames = CallFrames::parse(&elf);
+    let segment = frames.code_segments().next().unwrap();
+    let start = (clone.address() - segment.address + segment.offset) as usize;
+    let offset = (start + memchr::memmem::find(&elf[start..], arch::SYSCALL).unwrap() + 2) as u64;
+    let page = page::rules(&frames, None, &elf, offset & !PAGE_MASK);
+    let row = page.iter().rfind(|row| u64::from(row.0) <= offset & PAGE_MASK);
+    let outcomes = [1234, 0].map(|result| {
+        let mut cursor: Cursor = bytemuck::Zeroable::zeroed();
+        cursor.registers.set(AX, result);
+        cursor.step(&row.unwrap().1, &mut Noise)
+    });
+    assert_eq!(outcomes, [Ok(()), Err(End::Whole)]);
 }

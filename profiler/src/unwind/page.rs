@@ -136,7 +136,9 @@ impl Canvas<'_> {
                     .get(fde_end as usize..)
                     .is_some_and(|code| code.starts_with(arch::SYSCALL))
                     && painted_to == fde_end
+                    && rule.kind == kind::OFFSET
                 {
+                    rule.kind = kind::CLONE;
                     self.paint(fde_end..fde_end + arch::BYTES_AFTER_CLONE, rule);
                 }
                 rule = Rule::of_kind(kind::UNSUPPORTED);

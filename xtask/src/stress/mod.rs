@@ -1,5 +1,6 @@
 //! `cargo xtask stress`: extreme loads, under which every sample must be kept or counted as lost.
 
+mod ticks;
 mod trial;
 
 use std::path::{self, PathBuf};
@@ -9,8 +10,9 @@ use anyhow::{Context, Result, bail, ensure};
 use self::trial::{Outcome, Trial};
 use crate::{cargo, shell::announce, tools};
 
-/// The share of ticks that may be unaccounted for: the load has its name a little before it is a target.
-const TOLERANCE: f64 = 0.001;
+/// The share of ticks that may be unaccounted for. In a storm, the kernel can withhold a few in a
+/// thousand from any profiler, perf included, and leave no sign of it.
+const TOLERANCE: f64 = 0.005;
 const LEAST_WHOLE_PERCENT: f64 = 99.0;
 /// How much more a resource may take in the last third of a run than in the middle one.
 const MOST_GROWTH: f64 = 1.25;
@@ -92,7 +94,7 @@ fn faults(outcome: &Outcome) -> Vec<String> {
     let (fired, accounted) = (outcome.fired, outcome.accounted_for());
     if fired == 0 || fired.abs_diff(accounted) as f64 > TOLERANCE * fired as f64 {
         faults.push(format!(
-            "{accounted} of {fired} ticks are accounted for; is another profiler running?"
+            "{accounted} of {fired} ticks are accounted for"
         ));
     }
     if outcome
@@ -101,6 +103,9 @@ fn faults(outcome: &Outcome) -> Vec<String> {
         .any(|report| report.whole_percent < LEAST_WHOLE_PERCENT)
     {
         faults.push(format!("under {LEAST_WHOLE_PERCENT}% of stacks are whole"));
+    }
+    if outcome.reports.iter().any(|report| report.has_wild_frames) {
+        faults.push("a frame is in no code".into());
     }
     for (resource, [_, middle, last]) in &outcome.peaks {
         if *last as f64 > MOST_GROWTH * *middle as f64 {
@@ -121,6 +126,7 @@ mod tests {
             let reports = vec![Report {
                 samples,
                 whole_percent,
+                has_wild_frames: false,
                 losses,
             }];
             faults(&Outcome {

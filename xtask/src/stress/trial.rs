@@ -9,15 +9,14 @@ use std::{
 
 use anyhow::{Context, Result};
 
+use super::ticks;
 use crate::shell::{Run, as_root, command, target_dir, words};
 
 /// The name of each of the load's threads.
 const LOAD: &str = "stress-load";
-/// What the kernel calls at each tick of cpu-clock, whether or not a BPF program then runs.
-const TIMER_FUNCTION: &str = "perf_swevent_hrtimer";
+const PROFILER: &str = "stress-profiler";
 
-pub struct Trial<'a> {
-    profiler: &'a Path,
+pub struct Trial {
     dir: PathBuf,
 }
 
@@ -33,12 +32,14 @@ pub struct Outcome {
 pub struct Report {
     pub samples: u64,
     pub whole_percent: f64,
+    /// Whether a stack began outside all code, which none of the load's does.
+    pub has_wild_frames: bool,
     pub losses: BTreeMap<String, u64>,
 }
 
-impl<'a> Trial<'a> {
+impl Trial {
     /// Its files stay in `target/stress` until the next trial of that name.
-    pub fn new(profiler: &'a Path, name: &str) -> Result<Self> {
+    pub fn new(profiler: &Path, name: &str) -> Result<Self> {
         let dir = target_dir()?.join("stress").join(name);
         let mut remove = words("rm -rf");
         remove.arg(&dir);
@@ -47,29 +48,22 @@ impl<'a> Trial<'a> {
         words("cc -O2 -pthread xtask/src/stress/load.c -o")
             .arg(dir.join(LOAD))
             .run()?;
-        Ok(Self { profiler, dir })
+        std::os::unix::fs::symlink(profiler, dir.join(PROFILER))?;
+        Ok(Self { dir })
     }
 
     pub fn run(&self, profilers: &[&str], load: &str) -> Result<Outcome> {
-        let filter = format!("function == 0x{} && comm == \"{LOAD}\"", timer_function()?);
-        // perf may mount tracefs, which then ends with the namespace.
-        let mut counted =
-            words("unshare --mount perf stat -a -x , -o fired -e timer:hrtimer_expire_entry");
-        counted.args(["--filter", &filter, "--"]);
+        let mut counted = ticks::recorder(LOAD, PROFILER)?;
         let output = |index| format!("profile-{index}");
         for (index, arguments) in profilers.iter().enumerate() {
-            counted.arg(self.profiler).args(arguments.split(' '));
+            counted.arg(self.dir.join(PROFILER)).args(arguments.split(' '));
             counted.args([&output(index), "--as-root", "--"]);
         }
         counted.arg(self.dir.join(LOAD)).args(load.split(' '));
         let measures = self.read(counted)?;
 
-        let counts = fs::read_to_string(self.dir.join("fired"))?;
-        let fired = counts
-            .lines()
-            .find_map(|line| line.split(',').next()?.parse().ok());
         Ok(Outcome {
-            fired: fired.context("perf counted nothing")?,
+            fired: ticks::count(&self.read(ticks::printer())?),
             reports: (0..profilers.len())
                 .map(|index| self.report(&output(index)))
                 .collect::<Result<_>>()?,
@@ -78,7 +72,7 @@ impl<'a> Trial<'a> {
     }
 
     fn report(&self, profile: &str) -> Result<Report> {
-        let mut report = command(self.profiler);
+        let mut report = command(self.dir.join(PROFILER));
         report.args([
             "report",
             profile,
@@ -96,6 +90,7 @@ impl<'a> Trial<'a> {
                 .as_u64()
                 .context("the report has no samples")?,
             whole_percent: report["whole_stacks"].as_f64().unwrap_or(0.0),
+            has_wild_frames: report["notes"].to_string().contains("[unmapped]"),
             losses: serde_json::from_value(report["losses"].take())?,
         })
     }
@@ -104,14 +99,6 @@ impl<'a> Trial<'a> {
         command.current_dir(&self.dir).env("DEBUGINFOD_URLS", "");
         as_root(command).read()
     }
-}
-
-fn timer_function() -> Result<String> {
-    let line = as_root(words(&format!(
-        "grep -m1 -w {TIMER_FUNCTION}$ /proc/kallsyms"
-    )))
-    .read()?;
-    Ok(line.split(' ').next().unwrap_or_default().to_owned())
 }
 
 /// From lines with a number for each resource.
