@@ -58,7 +58,8 @@ fn count_skipped_ticks(context: &PerfEventContext, cpu: &mut CpuState, period: u
     // The timer does not run us on an idle CPU either, so the thread must not have left it since.
     let task = Task::current().0;
     let switches = get::<u64>(task, Member::TaskSleeps) + get::<u64>(task, Member::TaskPreemptions);
-    let run = mix(task, switches);
+    // A new thread often gets the `task_struct` of the last one to end.
+    let run = mix(mix(task, context.pid().into()), switches);
     if mem::replace(&mut cpu.last_tick_run, run) == run
         && cpu.last_tick_ns != 0
         && period != 0
