@@ -205,7 +205,11 @@ mod tests {
         let header = [MAGIC_AND_VERSION, 20, 0, 36, 36];
         // `struct a { struct a; struct a b; }`, with `b` so far in that twice that overflows.
         let record = [1, kind::STRUCT << 24 | 2, 0, 0, 1, 0, 3, 1, 1 << 31];
-        let parts: [&[u8]; 3] = [bytemuck::bytes_of(&header), bytemuck::bytes_of(&record), b"\0a\0b\0"];
+        let parts: [&[u8]; 3] = [
+            bytemuck::bytes_of(&header),
+            bytemuck::bytes_of(&record),
+            b"\0a\0b\0",
+        ];
         let btf = Btf::parse(parts.concat()).unwrap();
         let found = ["a.b", "a.c", "a.b.b"].map(|path| btf.follow(path));
         assert_eq!(found, [Some(1 << 31), None, None]);

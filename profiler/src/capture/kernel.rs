@@ -18,7 +18,7 @@ use aya::{
 };
 use bytemuck::Pod;
 use profiler_common::{
-    control::{EPOCH_STEP, Control, Cookie, CpuState, SLOTS_PER_CPU},
+    control::{Control, Cookie, CpuState, EPOCH_STEP, SLOTS_PER_CPU},
     counts::Loss,
 };
 

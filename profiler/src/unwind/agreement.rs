@@ -206,7 +206,9 @@ fn after_clone_only_the_old_thread_has_a_caller() {
     let start = (clone.address() - segment.address + segment.offset) as usize;
     let offset = (start + memchr::memmem::find(&elf[start..], arch::SYSCALL).unwrap() + 2) as u64;
     let page = page::rules(&frames, None, &elf, offset & !PAGE_MASK);
-    let row = page.iter().rfind(|row| u64::from(row.0) <= offset & PAGE_MASK);
+    let row = page
+        .iter()
+        .rfind(|row| u64::from(row.0) <= offset & PAGE_MASK);
     let outcomes = [1234, 0].map(|result| {
         let mut cursor: Cursor = bytemuck::Zeroable::zeroed();
         cursor.registers.set(AX, result);

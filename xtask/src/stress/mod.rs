@@ -93,9 +93,7 @@ fn faults(outcome: &Outcome) -> Vec<String> {
     let mut faults = Vec::new();
     let (fired, accounted) = (outcome.fired, outcome.accounted_for());
     if fired == 0 || fired.abs_diff(accounted) as f64 > TOLERANCE * fired as f64 {
-        faults.push(format!(
-            "{accounted} of {fired} ticks are accounted for"
-        ));
+        faults.push(format!("{accounted} of {fired} ticks are accounted for"));
     }
     if outcome
         .reports

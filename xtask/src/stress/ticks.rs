@@ -14,13 +14,22 @@ const CREATION: &str = "timer:hrtimer_[is][ne]*";
 
 /// Runs the command that is added to it. `load` and `profiler` are threads' names.
 pub fn recorder(load: &str, profiler: &str) -> Result<Command> {
-    let symbol = as_root(words(&format!("grep -m1 -w {TIMER_FUNCTION}$ /proc/kallsyms"))).read()?;
+    let symbol = as_root(words(&format!(
+        "grep -m1 -w {TIMER_FUNCTION}$ /proc/kallsyms"
+    )))
+    .read()?;
     let address = symbol.split(' ').next().unwrap_or_default();
     // perf may mount tracefs, which then ends with the namespace.
     let mut perf = words("unshare --mount perf record -q -a -B -N --synth=no -m 4096 -o ticks");
-    perf.args(["-e", CREATION, "--filter", &format!("comm == \"{profiler}\"")]);
+    perf.args([
+        "-e",
+        CREATION,
+        "--filter",
+        &format!("comm == \"{profiler}\""),
+    ]);
     perf.args(["-e", EXPIRY, "--filter"]);
-    perf.arg(format!("function == 0x{address} && comm == \"{load}\"")).arg("--");
+    perf.arg(format!("function == 0x{address} && comm == \"{load}\""))
+        .arg("--");
     Ok(perf)
 }
 

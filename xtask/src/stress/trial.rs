@@ -56,7 +56,9 @@ impl Trial {
         let mut counted = ticks::recorder(LOAD, PROFILER)?;
         let output = |index| format!("profile-{index}");
         for (index, arguments) in profilers.iter().enumerate() {
-            counted.arg(self.dir.join(PROFILER)).args(arguments.split(' '));
+            counted
+                .arg(self.dir.join(PROFILER))
+                .args(arguments.split(' '));
             counted.args([&output(index), "--as-root", "--"]);
         }
         counted.arg(self.dir.join(LOAD)).args(load.split(' '));
