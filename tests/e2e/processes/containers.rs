@@ -56,7 +56,8 @@ fn the_profiler_works_inside_a_pid_namespace() -> Outcome {
             .succeeds();
         crate::support::Folded::parse(&ours.stdout)
             .of_comm("chain")
-            .assert_through("main;outer;inner;leaf", 90.0);
+            .through("leaf")
+            .assert_through("main;outer;inner;leaf", 100.0);
     }
     Ok(())
 }

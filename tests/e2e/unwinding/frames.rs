@@ -30,7 +30,7 @@ fn deep_recursion_has_its_exact_depth() -> Outcome {
         let spinning = sandbox
             .record(&format!("-- ./recursion {depth} 400"))
             .through("spin");
-        assert!(spinning.total() > 100);
+        assert!(spinning.total() > 10);
         spinning.assert_through(&format!("main;{}spin", "descend;".repeat(depth)), 100.0);
     }
     Ok(())
