@@ -3,7 +3,7 @@
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
-use aya::{Ebpf, EbpfLoader, VerifierLogLevel};
+use aya::{BtfError, Ebpf, EbpfError, EbpfLoader, VerifierLogLevel};
 use bytemuck::{Pod, Zeroable};
 use profiler_common::{
     control::{SLOTS_PER_CPU, Settings},
@@ -129,9 +129,12 @@ impl Setup {
         for &(name, entries) in shared.iter().chain(&self.map_sizes) {
             loader.map_max_entries(name, entries);
         }
-        (loader
-            .load(OBJECT)
-            .context("cannot create the kernel side's maps"))
-        .hint("`profiler doctor` shows what this machine refuses")
+        let loaded = loader.load(OBJECT).map_err(|error| match error {
+            // Its message would hold the kernel's log of every type.
+            EbpfError::BtfError(BtfError::LoadError { io_error, .. }) => io_error.into(),
+            other => anyhow::Error::from(other),
+        });
+        (loaded.context("cannot load the kernel side's types and maps"))
+            .hint("`profiler doctor` shows what this machine refuses")
     }
 }

@@ -54,6 +54,10 @@ fn stripped_and_default_builds_have_whole_named_stacks() -> Outcome {
         let stacks = built("hot.go", flags)?.record("-- ./app");
         stacks.assert_through("main.middle;main.leaf", 90.0);
         stacks.assert_through("main.middle;main.leaf;main.inner", 30.0);
+        // A leaf has no frame of its own, so its frame pointer alone would skip its caller.
+        stacks
+            .through("main.leaf")
+            .assert_through("main.middle;main.leaf", 100.0);
     }
     Ok(())
 }
