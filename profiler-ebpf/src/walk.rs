@@ -108,13 +108,17 @@ fn next_frame(slot: &mut Slot) -> Result<(), End> {
         } else {
             slot.rule = *table::rule(frame).ok_or(End::Unfinished)?;
         }
-        push(slot, frame);
+        push(slot, frame, slot.resume.cursor.registers.get(SP));
     } else if slot.has_failed != 0 {
         return Err(End::RingFull);
     } else if slot.resume.cursor.is_interrupted() {
         // A call through a bad pointer: its caller is what a crash's reader wants to know.
         slot.rule = Rule::AT_ENTRY;
-        push(slot, Frame::new(NO_CODE, address));
+        push(
+            slot,
+            Frame::new(NO_CODE, address),
+            slot.resume.cursor.registers.get(SP),
+        );
     } else {
         return Err(slot.resume.cursor.end_outside_code());
     }
@@ -136,7 +140,7 @@ fn plain_frames(slot: &mut Slot) -> Flow {
     }
     for _ in 0..opaque(AT_ONCE) {
         let (cursor, mapping) = (&mut slot.resume.cursor, &slot.mappings.current);
-        let frame = mapping.frame(cursor.address());
+        let (frame, sp) = (mapping.frame(cursor.address()), cursor.registers.get(SP));
         if !mapping.contains(cursor.address())
             || !table::cached_rule(frame).is_some_and(|rule| {
                 cursor.step_plainly(rule, |address| slot.window.held_word(address))
@@ -144,7 +148,7 @@ fn plain_frames(slot: &mut Slot) -> Flow {
         {
             break;
         }
-        push(slot, frame);
+        push(slot, frame, sp);
     }
     Flow::Continue
 }
@@ -155,10 +159,9 @@ fn uses_tables(slot: &Slot) -> bool {
 }
 
 #[inline(always)]
-fn push(slot: &mut Slot, frame: Frame) {
+fn push(slot: &mut Slot, frame: Frame, sp: u64) {
     let stack = &mut slot.user_stack;
-    slot.python
-        .note_native_frame(stack.head.frames, slot.resume.cursor.registers.get(SP));
+    slot.python.note_native_frame(stack.head.frames, sp);
     *element(&mut stack.tail, stack.head.frames.into()) = frame.0;
     stack.head.frames += 1;
     stack.head.id = mix(stack.head.id, frame.0);
