@@ -37,6 +37,11 @@ pub struct Args {
     #[arg(long)]
     count_only: bool,
 
+    /// Time calls more cheaply; an exception, panic or coroutine's switch within one can then
+    /// crash the program
+    #[arg(long, conflicts_with = "count_only")]
+    unsafe_return_probes: bool,
+
     /// Print only the flat profile
     #[arg(long, conflicts_with_all = ["graph", "json"])]
     flat: bool,
@@ -69,6 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let sources = args.symbols.sources()?;
     let wanted = Wanted {
         times: !args.count_only,
+        return_probes: args.unsafe_return_probes,
         stacks: args.output.is_some(),
     };
     let mut probe = CallsProbe::new(&args.function, &target.scope, &sources, wanted)?;

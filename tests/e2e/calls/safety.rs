@@ -78,5 +78,7 @@ fn go_is_counted_exactly_and_not_timed() -> Outcome {
     assert_eq!(calls.edges(), edges);
     assert!(calls.get("main.descend", "total_ns").is_null());
     calls.ran.says(&["counted but not timed", "Go"]);
+    let insisting = Calls::of(&sandbox, "--unsafe-return-probes -f main.descend -- ./app");
+    assert!(insisting.get("main.descend", "total_ns").is_null());
     Ok(())
 }

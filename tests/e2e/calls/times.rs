@@ -40,9 +40,13 @@ fn self_and_total_times_add_up() -> Outcome {
 
 fn recursion_is_timed_once_at_any_depth() -> Outcome {
     // The kernel nests 64 return probes, and we 256 calls.
-    for (line, timed) in [("gcc -O1", 64), ("gcc -O1 -fno-plt", 256)] {
+    for (line, flag, timed) in [
+        ("gcc -O1", "", 64),
+        ("gcc -O1 -fno-plt", "", 256),
+        ("gcc -O1 -fno-plt", "--unsafe-return-probes ", 64),
+    ] {
         let sandbox = with_app("timed_calls.c", line)?;
-        let calls = Calls::of(&sandbox, "-f descend -- ./app descend 999");
+        let calls = Calls::of(&sandbox, &format!("{flag}-f descend -- ./app descend 999"));
         assert_eq!(calls.number("descend", "calls"), 1000);
         let total = calls.number("descend", "total_ns");
         assert!((30 * MS..=elapsed_ns(&calls)).contains(&total), "{total}");

@@ -3,6 +3,7 @@
 mod daemon;
 mod growth;
 mod peer;
+mod probes;
 mod reading;
 mod sampling;
 mod start;
@@ -39,6 +40,7 @@ const PARTS: &[(&str, Part)] = &[
     ("start", start::run),
     ("growth", growth::run),
     ("syscalls", syscalls::run),
+    ("probes", probes::run),
     ("reading", reading::run),
     ("daemon", daemon::cost),
     ("week", stores::week),
@@ -118,10 +120,12 @@ pub fn run(args: &[String]) -> Result<()> {
         only,
         scratch: tempfile::tempdir()?,
     };
-    let _statistics = watch::time_bpf_programs()?;
     for (name, part) in PARTS {
         if is_chosen(name) {
             announce(&format!("Measuring {name}"));
+            // This adds two readings of the clock to every run of a BPF program.
+            let statistics = (*name != "probes").then(watch::time_bpf_programs);
+            let _statistics = statistics.transpose()?;
             part(&bench)?;
         }
     }

@@ -65,7 +65,7 @@ impl HeapProbe {
         let known = |function| Some((signature_of(&function)?, function));
         let functions: Vec<_> = binary.functions().into_iter().filter_map(known).collect();
         let symbols = functions.iter().map(|(_, function)| function);
-        let mut planner = Planner::new((object, &binary), symbols)?;
+        let mut planner = Planner::new((object, &binary), symbols, false)?;
         for &(signature, ref function) in &functions {
             let need = match signature {
                 signature::FREE => Need::Arguments,

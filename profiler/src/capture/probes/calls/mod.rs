@@ -45,6 +45,8 @@ const PROGRAMS: Programs = Programs {
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub times: bool,
+    /// Whether to use them even where the callees are not known to be safe.
+    pub return_probes: bool,
     /// Whether every call is also a sample, with its whole stack.
     pub stacks: bool,
 }
@@ -93,7 +95,8 @@ impl CallsProbe {
     fn plan(&mut self, selection: &Selection) -> Result<()> {
         let Selection { object, binary, .. } = selection;
         let symbols = selection.functions.values();
-        let mut planner = Planner::new((object, binary), symbols.clone())?;
+        let mut planner =
+            Planner::new((object, binary), symbols.clone(), self.wanted.return_probes)?;
         let need = if self.wanted.times {
             Need::Time
         } else {

@@ -31,6 +31,8 @@ const NEVER_RETURN: [&str; 4] = ["abort", "__assert_fail", "__stack_chk_fail", "
 
 pub struct Hijacks<'a> {
     code: Code<'a>,
+    /// Whether to judge a function by its own instructions alone.
+    trusts_callees: bool,
     /// The direct callees of each function; `None` if it is unsafe in itself.
     callees: FxHashMap<u64, Option<Vec<u64>>>,
 }
@@ -46,16 +48,20 @@ struct State {
 }
 
 impl<'a> Hijacks<'a> {
-    pub fn new(code: Code<'a>) -> Self {
+    pub fn new(code: Code<'a>, trusts_callees: bool) -> Self {
         let callees = FxHashMap::default();
-        Self { code, callees }
+        Self {
+            code,
+            trusts_callees,
+            callees,
+        }
     }
 
     pub fn is_safe(&mut self, start: u64) -> bool {
         let (mut waiting, mut seen) = (vec![start], FxHashSet::from_iter([start]));
         while let Some(function) = waiting.pop() {
             let known = self.callees.entry(function);
-            match known.or_insert_with(|| callees(self.code, function)) {
+            match known.or_insert_with(|| callees(self.code, function, self.trusts_callees)) {
                 Some(callees) if seen.len() <= MAX_CALLEES => {
                     waiting.extend(callees.iter().filter(|&&callee| seen.insert(callee)));
                 }
@@ -67,7 +73,7 @@ impl<'a> Hijacks<'a> {
 }
 
 /// Follows every path from `start`, tail calls included.
-fn callees(code: Code<'_>, start: u64) -> Option<Vec<u64>> {
+fn callees(code: Code<'_>, start: u64, are_trusted: bool) -> Option<Vec<u64>> {
     let first = State {
         address: start,
         depth: 0,
@@ -85,24 +91,32 @@ fn callees(code: Code<'_>, start: u64) -> Option<Vec<u64>> {
                 FlowControl::Next => waiting.push(state.after(&op)?),
                 FlowControl::Return if state.depth == 0 && code::is_plain_return(&op) => {}
                 FlowControl::Exception | FlowControl::Interrupt => {}
+                FlowControl::IndirectCall if are_trusted => {
+                    waiting.extend(after_call(code, state, &op)?)
+                }
+                FlowControl::IndirectBranch if are_trusted => {}
                 _ => return None,
             }
             continue;
         };
         let import = code.import(target);
-        let returns = import.as_deref().map_or(Some(true), import_returns)?;
+        let returns = import.as_deref().map_or(Some(true), import_returns);
+        let returns = returns.or(are_trusted.then_some(true))?;
         if op.is_call_near() {
-            callees.extend(import.is_none().then_some(target));
-            // A call at a function's very end does not come back.
-            if returns && op.next_ip() < code.extent(op.ip())?.end {
-                waiting.push(to(op.next_ip()));
-            }
+            callees.extend((import.is_none() && !are_trusted).then_some(target));
+            waiting.extend(after_call(code, state, &op)?.filter(|_| returns));
         } else {
             waiting.extend(import.is_none().then(|| to(target)));
             waiting.extend((!op.is_jmp_short_or_near()).then(|| to(op.next_ip())));
         }
     }
     Some(callees)
+}
+
+/// `None` if the function's end is not known. A call at that very end does not come back.
+fn after_call(code: Code<'_>, state: State, call: &Instruction) -> Option<Option<State>> {
+    let address = call.next_ip();
+    Some((address < code.extent(call.ip())?.end).then_some(State { address, ..state }))
 }
 
 /// `None` if it is not known to be safe.

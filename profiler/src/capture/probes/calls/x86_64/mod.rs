@@ -76,10 +76,12 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// `functions` are all those that will be added.
+    /// `functions` are all those that will be added. `trusts_callees` is the user's word that none
+    /// of what they call unwinds or switches the stack.
     pub fn new<'b>(
         (object, binary): (&Object, &'a Binary),
         functions: impl Iterator<Item = &'b FunctionSymbol>,
+        trusts_callees: bool,
     ) -> Result<Self> {
         let traits = object.traits(&[&ESCAPES[..], &HANDLERS, &[CANCEL]].concat())?;
         // Any other object has such a function only because it is linked statically, and uses it.
@@ -94,7 +96,8 @@ impl<'a> Planner<'a> {
         Ok(Self {
             code,
             is_go: traits.is_go,
-            hijacks: (!can_escape && can_have_return_probes()).then(|| Hijacks::new(code)),
+            hijacks: ((trusts_callees || !can_escape) && can_have_return_probes())
+                .then(|| Hijacks::new(code, trusts_callees)),
             probed: functions.flat_map(|one| starts(code, one)).collect(),
             layout: Layout {
                 path: object.path.clone(),
