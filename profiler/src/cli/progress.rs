@@ -34,7 +34,7 @@ impl ProgressLine {
                 .iter()
                 .map(facts::event)
                 .collect::<Vec<_>>()
-                .join(", "),
+                .join("; "),
             many => format!("{many} events"),
         };
         let until = match (duration, &target.command) {

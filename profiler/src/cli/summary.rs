@@ -56,6 +56,7 @@ impl Outcome<'_> {
         warn(format!(
             "there were no samples: the target hardly ran, or the event never happened{kept}"
         ));
+        self.profile.about.notes.iter().for_each(note);
         note("record for longer or at a higher rate (-F); if the program mostly waits, try --wall");
     }
 

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         cpp_allocations_are_counted_once_and_bad_alloc_is_caught,
         rust_allocations_are_counted,
         a_timer_and_off_cpu_can_run_beside_it,
+        a_program_that_never_calls_malloc_is_explained,
         a_full_map_of_live_blocks_is_a_counted_loss,
     ]
 }
@@ -58,7 +59,7 @@ fn sampled_bytes_are_unbiased_and_a_leak_tops_the_unfreed() -> Outcome {
     let ran = sandbox
         .profiler("record --alloc -- ./app shares")
         .succeeds();
-    ran.says(&["ns per allocation", "60,300 allocations and 60,000 frees"]);
+    ran.says(&["ns per allocation", "allocations: 60,300, frees: 60,000"]);
     let bytes = Folded::parse(&sandbox.profiler("export --format folded").succeeds().stdout);
     bytes.assert_through("main", 100.0);
     let share = bytes.percent(&bytes.through("main;three_parts"));
@@ -132,6 +133,13 @@ fn a_timer_and_off_cpu_can_run_beside_it() -> Outcome {
     );
     let losses = &sandbox.profiler("report --json").succeeds().json()["losses"];
     assert!(losses["scratch_busy"].is_null(), "{losses}");
+    Ok(())
+}
+
+fn a_program_that_never_calls_malloc_is_explained() -> Outcome {
+    let sandbox = with_app("allocations.c", "gcc -O2")?;
+    let ran = sandbox.profiler("record --alloc -- ./app").succeeds();
+    ran.says(&["nothing called malloc", "page-faults"]);
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! Allocations by the malloc family, and which of them are never freed.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use aya::maps::{HashMap, PerCpuArray};
@@ -132,11 +132,11 @@ impl HeapProbe {
             return Ok(());
         }
         about.add_note(&format!(
-            "the probes cost about {} ns per allocation and {} ns per free, sampled or not: {} ms \
-             for {} allocations and {} frees",
+            "the probes cost about {} ns per allocation and {} ns per free, sampled or not: {:.1?} \
+             in all (allocations: {}, frees: {})",
             grouped(allocation_ns),
             grouped(free_ns),
-            grouped((allocations * allocation_ns + frees * free_ns).div_ceil(1_000_000)),
+            Duration::from_nanos(allocations * allocation_ns + frees * free_ns),
             grouped(allocations),
             grouped(frees),
         ));

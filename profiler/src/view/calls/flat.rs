@@ -72,7 +72,7 @@ fn write_heading(calls: &CallGraph, out: &mut dyn Write) -> io::Result<()> {
     let cost = duration(sum(|one| one.sums.calls * one.probe_ns) as f64);
     let times = match all_ns(calls) {
         0 => "",
-        _ => " Times are wall time, and include most of that.",
+        _ => " Times are wall time, and include part of that.",
     };
     comment(&format!("The probes cost about {cost}.{times}"), out)?;
     let unfinished = sum(|one| one.sums.unfinished);

@@ -21,7 +21,7 @@ pub fn write_text(
 ) -> io::Result<()> {
     if called(calls).next().is_none() {
         let probed = counted(calls.functions.len() as u64, "probed function");
-        return writeln!(out, "No calls to the {probed}.");
+        return writeln!(out, "No calls were seen ({probed}).");
     }
     if has_flat {
         flat::write(calls, out)?;
@@ -89,6 +89,7 @@ mod tests {
             object: "app".into(),
             sums,
             is_timed: true,
+            caveat: None,
             latencies_ns: Some([1000, 20_000, 300_000]),
             untimed: 0,
             probe_ns: 1000,
@@ -114,7 +115,7 @@ mod tests {
         write_text(&calls, (true, true), &mut text).unwrap();
         let text = String::from_utf8(text).unwrap();
         let expected = r"# Flat profile: 2,003 calls to 2 of 3 probed functions
-# The probes cost about 2.00 ms. Times are wall time, and include most of that.
+# The probes cost about 2.00 ms. Times are wall time, and include part of that.
 #
 #   % time  Cumulative     Self    Total  Calls  Self/call  Total/call      p50      p90     p99  Probe/call  Name
 # ........  ..........  .......  .......  .....  .........  ..........  .......  .......  ......  ..........  .........

@@ -72,7 +72,7 @@ impl WaitProbe {
             self.left_out.count += sample.count;
             self.left_out.weight += sample.weight;
         }
-        if is_last && self.min_block.is_some() {
+        if is_last && self.left_out.count > 0 {
             ledger.batch.about.add_note(&format!(
                 "waits left out by --min-block: {}, {:.1?} in all",
                 grouped(self.left_out.count),

@@ -13,7 +13,7 @@ use aya::maps::{Array, HashMap};
 #[cfg(test)]
 pub use graph::Sums;
 pub use graph::{CallGraph, Caller, Edge, Function, SitePlaces};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use profiler_common::{
     calls::{CallSettings, MAX_SITES, Site, Thread, event},
     counts::{SampleKey, Tally},
@@ -42,6 +42,17 @@ const PROGRAMS: Programs = Programs {
     at_return: "on_call_return",
 };
 
+/// What can be amiss with a function's figures.
+mod caveat {
+    pub const UNPROBED: &str = "not probed, for want of an instruction that can take a probe";
+    pub const GO: &str =
+        "counted but not timed, since Go moves a call from stack to stack and from thread to thread";
+    pub const NO_RETURNS: &str = "counted but not timed, since their returns could not be found";
+    pub const SHARED: &str = "counted together with any function that shares their code";
+    pub const TAIL_CALL: &str =
+        "timed only up to a tail call into another object or through a pointer";
+}
+
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub times: bool,
@@ -57,7 +68,7 @@ pub struct CallsProbe {
     first_event: u32,
     layouts: Vec<Layout>,
     functions: Vec<(Function, Method)>,
-    notes: Vec<String>,
+    unprobed: Vec<String>,
     points: Points,
     sites: Vec<Site>,
     latencies: Vec<[u64; latency::BUCKETS]>,
@@ -77,7 +88,7 @@ impl CallsProbe {
             first_event: 0,
             layouts: Vec::new(),
             functions: Vec::new(),
-            notes: Vec::new(),
+            unprobed: Vec::new(),
             points: Points::default(),
             sites: Vec::new(),
             latencies: Vec::new(),
@@ -102,50 +113,48 @@ impl CallsProbe {
         } else {
             Need::Count
         };
-        let mut methods = IndexMap::<&str, Method>::new();
-        let mut remarks = IndexMap::<&str, Vec<&str>>::new();
+        let mut planned = IndexMap::<&str, (Function, Method)>::new();
         for symbol in symbols {
-            let position = methods.get_index_of(&*symbol.name).unwrap_or(methods.len());
+            let position = planned.get_index_of(&*symbol.name).unwrap_or(planned.len());
             let number = (self.functions.len() + position) as u32;
-            let method = planner.add(symbol, number, need);
-            let remark = match method {
-                None => Some("not probed, for want of an instruction that can take a probe"),
-                Some(_) if self.wanted.times && planner.is_go => Some(
-                    "counted but not timed, since Go moves a call from stack to stack and from \
-                     thread to thread",
-                ),
-                Some(method) if self.wanted.times && method.exit == Exit::Unseen => {
-                    Some("counted but not timed, since their returns could not be found")
-                }
-                Some(_) if symbol.indirect => {
-                    Some("counted together with any function that shares their code")
-                }
-                Some(method) if method.jumps_away => {
-                    Some("timed only up to a tail call into another object or through a pointer")
-                }
-                Some(_) => None,
+            let Some(method) = planner.add(symbol, number, need) else {
+                self.unprobed.push(symbol.name.clone());
+                continue;
             };
-            if let Some(remark) = remark {
-                remarks.entry(remark).or_default().push(&symbol.name);
-            }
-            if let Some(method) = method {
-                methods.entry(&symbol.name).or_insert(method);
-            }
+            let function = Function {
+                name: symbol.name.clone(),
+                object: object.name.clone(),
+                is_timed: method.exit != Exit::Unseen,
+                ..Function::default()
+            };
+            let (function, _) = planned.entry(&symbol.name).or_insert((function, method));
+            function.caveat = function.caveat.or(match method.exit {
+                Exit::Unseen if self.wanted.times && planner.is_go => Some(caveat::GO),
+                Exit::Unseen if self.wanted.times => Some(caveat::NO_RETURNS),
+                _ if symbol.indirect => Some(caveat::SHARED),
+                _ => method.jumps_away.then_some(caveat::TAIL_CALL),
+            });
         }
-        let notes = remarks.iter();
-        (self.notes).extend(notes.map(|(remark, names)| format!("{remark}: {}", listed(names))));
-        self.functions
-            .extend(methods.into_iter().map(|(name, method)| {
-                let function = Function {
-                    name: name.to_owned(),
-                    object: object.name.clone(),
-                    is_timed: method.exit != Exit::Unseen,
-                    ..Function::default()
-                };
-                (function, method)
-            }));
+        self.functions.extend(planned.into_values());
         self.layouts.push(planner.layout());
         Ok(())
+    }
+
+    /// Leaves out the caveats of functions that were never called.
+    fn notes(&self) -> Vec<String> {
+        let mut names = IndexMap::<&str, IndexSet<&str>>::new();
+        for name in &self.unprobed {
+            names.entry(caveat::UNPROBED).or_default().insert(name);
+        }
+        for site in self.sites.iter().filter(|site| site.calls > 0) {
+            if let Some((function, _)) = self.functions.get(site.function as usize)
+                && let Some(caveat) = function.caveat
+            {
+                names.entry(caveat).or_default().insert(&function.name);
+            }
+        }
+        let note = |(caveat, names)| format!("{caveat}: {}", listed(&Vec::from_iter(names)));
+        names.into_iter().map(note).collect()
     }
 
     /// One more than the functions: the stand-ins have a number too.
@@ -243,7 +252,7 @@ impl Probe for CallsProbe {
             self.plan(&selection)?;
         }
         if self.functions.is_empty() {
-            return Err(failure(self.notes.join("; "), "probe a caller or a callee"));
+            return Err(failure(self.notes().join("; "), "probe a caller or a callee"));
         }
         let settings = CallSettings {
             first_event,
@@ -272,12 +281,6 @@ impl Probe for CallsProbe {
         Ok(())
     }
 
-    fn started(&mut self, _kernel: &mut Kernel, ledger: &mut Ledger) -> Result<()> {
-        let notes = self.notes.iter().map(String::as_str);
-        (notes.chain(self.points.note())).for_each(|note| ledger.batch.about.add_note(note));
-        Ok(())
-    }
-
     fn stopping(&mut self, _kernel: &mut Kernel, _ledger: &mut Ledger) -> Result<()> {
         let now = clock_gettime(ClockId::Monotonic);
         self.stopped_ns = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
@@ -286,8 +289,12 @@ impl Probe for CallsProbe {
 
     fn drain(&mut self, kernel: &mut Kernel, ledger: &mut Ledger, is_last: bool) -> Result<()> {
         if is_last {
+            let about_scope = self.points.note();
             self.points.detach();
             self.read_sums(kernel)?;
+            for note in self.notes().iter().map(String::as_str).chain(about_scope) {
+                ledger.batch.about.add_note(note);
+            }
             for thread in threads(kernel)? {
                 self.end_calls(thread, ledger);
             }
