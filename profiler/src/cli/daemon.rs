@@ -39,6 +39,7 @@ const GRACE: Duration = Duration::from_secs(8);
 
 #[derive(clap::Args, Debug)]
 #[command(mut_arg("listen", |listen| listen.requires("store")))]
+#[command(mut_arg("token_file", |file| file.requires("listen")))]
 #[command(
     after_help = "The rate is 19 Hz. Read the history with `profiler report STORE --since 10m`, or `profiler serve STORE`."
 )]

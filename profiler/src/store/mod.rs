@@ -31,7 +31,7 @@ pub use pyroscope::Pyroscope;
 pub use relay::{Relay, STORE_BUSY, STORE_FAILED, sample_count};
 pub use timeline::Timeline;
 
-use crate::profile::{Event, EventId, Profile, Rate, filter::Filter};
+use crate::profile::{About, Event, EventId, Profile, Rate, filter::Filter};
 
 /// A part of a history.
 #[derive(Clone, Debug, Default)]
@@ -110,6 +110,12 @@ impl Store {
     pub fn profile(&self, query: &Query) -> Result<Profile> {
         let mut profile = self.explained(self.backend.profile(query))?;
         query.filter.apply(&mut profile);
+        // Or the default could be an event that only some other run recorded.
+        if !profile.samples.is_empty() {
+            let mut has_samples = vec![false; profile.events.len()];
+            (profile.samples.iter()).for_each(|sample| has_samples[sample.event.index()] = true);
+            profile.retain_events(&has_samples);
+        }
         Ok(profile)
     }
 
@@ -139,6 +145,14 @@ impl Store {
         let mut query = query.clone();
         query.filter.event = Some(CRASH_EVENT.into());
         Ok(crash::list(&self.profile(&query)?))
+    }
+}
+
+/// Says so if the span of `about`, of which `recorded_ns` were recorded, has gaps.
+fn note_gaps(about: &mut About, recorded_ns: u64) {
+    let percent = 100.0 * recorded_ns as f64 / about.duration_ns as f64;
+    if percent < 98.0 {
+        about.add_note(&format!("There are gaps: {percent:.0}% of this time was recorded."));
     }
 }
 

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use super::{QUICKLY, await_growth, now, stacks, start, with_workload};
 use crate::{
     formats::fixture,
-    support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests, wait_until},
+    support::{CommandExt, Folded, Outcome, PROFILER, Sandbox, Test, need, tests, wait_until},
 };
 
 pub fn tests() -> Vec<Test> {
@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         one_writer_many_readers_and_a_clean_stop,
         a_crash_is_kept_with_its_signal_and_stack,
         a_store_of_version_1_opens,
+        a_copy_opens_where_nothing_can_be_written,
         a_newer_store_is_refused_untouched,
         the_units_capabilities_are_enough,
         bad_options_are_explained,
@@ -135,6 +136,18 @@ fn a_store_of_version_1_opens() -> Outcome {
         ],
         [47, 13]
     );
+    Ok(())
+}
+
+fn a_copy_opens_where_nothing_can_be_written() -> Outcome {
+    need::root()?;
+    need::tools(&["unshare"])?;
+    let sandbox = with_store();
+    let script = format!(
+        "mkdir 'a?b%'; mount --bind -o ro store 'a?b%'; exec '{PROFILER}' export --samples 'a?b%'"
+    );
+    let read = sandbox.command("unshare").args(["-m", "sh", "-ec", &script]).succeeds();
+    assert_eq!(Folded::parse(&read.stdout).through("main;hot").total(), 47);
     Ok(())
 }
 

@@ -3,12 +3,13 @@
 use std::{
     fs::{self, File},
     io::{BufWriter, Write},
+    os::unix::fs::symlink,
 };
 
 use anyhow::Result;
 
 use super::{Bench, table::Table};
-use crate::shell::{Run, which};
+use crate::{shell::{Run, which}, tools};
 
 const FUNCTIONS: u64 = 20_000;
 const SAMPLES_PER_STACK: u64 = 10;
@@ -16,6 +17,7 @@ const PERIOD_NS: u64 = 1_001_001;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let mut table = Table::new("Reading samples one by one, ten to a stack, of 15 to 45 frames");
+    symlink(tools::optimised("inferno-collapse-perf"), bench.path("inferno"))?;
     for samples in [100_000, 1_000_000] {
         write_pprof(File::create(bench.path("input.pb"))?, samples)?;
         bench.command("gzip -1f input.pb").run()?;
@@ -31,7 +33,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         write_perf_script(File::create(bench.path("input.txt"))?, samples / 2)?;
         let readers = [
             ("profiler", "profiler export input.txt --format folded"),
-            ("inferno", "inferno-collapse-perf --nthreads 1 input.txt"),
+            ("inferno", "./inferno --nthreads 1 input.txt"),
         ];
         compare(
             bench,
@@ -49,11 +51,15 @@ fn compare(bench: &Bench, table: &mut Table, input: &str, readers: &[(&str, &str
     for _ in 0..bench.runs {
         for (name, line) in bench.choose(readers, |reader| reader.0) {
             let row = format!("{input}: {name}");
-            match line.split(' ').next() {
-                Some(program) if program != "profiler" && which(program).is_none() => {
-                    table.add_missing(&row)
-                }
-                _ => bench.time(table, &row, line)?,
+            let is_installed = match *name {
+                "go tool pprof" => which("go").is_some(),
+                "inferno" => bench.path("inferno").exists(),
+                _ => true,
+            };
+            if is_installed {
+                bench.time(table, &row, line)?;
+            } else {
+                table.add_missing(&row);
             }
         }
     }

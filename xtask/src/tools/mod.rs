@@ -31,6 +31,8 @@ pub enum Tool {
     Crate(&'static str, &'static str),
     /// Likewise, but optimised, since it is to be timed.
     Peer(&'static str, &'static str),
+    /// A [`Crate`] that is also timed. That build is found through [`optimised`].
+    Optimised(&'static str, &'static str),
     /// A library from PyPI, which is found through [`python_path`].
     Python(&'static str),
     /// A directory for [`conda_prefix`], and `PACKAGE=VERSION` on conda-forge.
@@ -120,7 +122,7 @@ pub const PEERS: &[Tool] = &[
     Debian("bpftrace", "bpftrace"),
     Debian("perf", "linux-perf"),
     Debian("go", "golang-go"),
-    Crate("inferno-collapse-perf", "inferno@0.12.8"),
+    Optimised("inferno-collapse-perf", "inferno@0.12.8"),
     Peer("probee", "profile-bee@0.3.13"),
 ];
 
@@ -137,6 +139,10 @@ pub const STRESS: &[Tool] = &[
 pub const DIST: &[Tool] = &[Debian("dpkg-shlibdeps", "dpkg-dev")];
 
 pub const FOR_CI: [&[Tool]; 6] = [BUILD, BPF, WEB, LINT, TESTS, VM];
+
+pub fn optimised(program: &str) -> PathBuf {
+    tools_dir().join("optimised/bin").join(program)
+}
 
 /// Lists whatever is missing, asks if someone is there to answer, and installs it.
 pub fn require(groups: &[&[Tool]]) -> Result<()> {
@@ -194,6 +200,7 @@ impl Tool {
             | NodeProgram(program, _)
             | Crate(program, _)
             | Peer(program, _) => which(program).is_some(),
+            Optimised(program, _) => optimised(program).exists(),
             Python(library) => python_path().join(library).exists(),
             Conda(name, _) => conda_prefix(name).join("bin").exists(),
             Rustup(subcommand, _) => words(&format!("cargo {subcommand} --version")).works(),
@@ -225,6 +232,10 @@ impl Tool {
             // The tests give it little to do, so the time goes into compiling it.
             Crate(program, package) => words("cargo install --locked --debug --root")
                 .arg(tools_dir())
+                .args(["--bin", program, package])
+                .run(),
+            Optimised(program, package) => words("cargo install --locked --root")
+                .arg(tools_dir().join("optimised"))
                 .args(["--bin", program, package])
                 .run(),
             Peer(program, package) => words("cargo install --locked --no-default-features --root")
@@ -268,7 +279,7 @@ impl fmt::Display for Tool {
             Rustup(_, component) => (component, "with rustup"),
             Npm(dir) => (dir, "its npm packages, into its node_modules"),
             NodeProgram(_, package) => (package, "from npm into ~/.cache/profiler-tools"),
-            Crate(_, package) | Peer(_, package) => {
+            Crate(_, package) | Optimised(_, package) | Peer(_, package) => {
                 (package, "from crates.io into ~/.cache/profiler-tools")
             }
             Python(library) => (library, "from PyPI into ~/.cache/profiler-tools"),

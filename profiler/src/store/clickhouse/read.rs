@@ -13,7 +13,7 @@ use crate::{
         StackId, label,
     },
     store::{
-        Backend, CRASH_EVENT, KINDS, Query, parse_rate,
+        Backend, CRASH_EVENT, KINDS, Query, note_gaps, parse_rate,
         timeline::{Builder, CLOCKS},
         unite_events,
     },
@@ -112,6 +112,11 @@ impl Client {
             "SELECT DISTINCT arrayJoin(notes) AS note {from} ORDER BY note LIMIT 20"
         ))?;
         about.notes = notes.into_iter().map(|(note,)| note).collect();
+        if choice.hosts == 1 {
+            for (Wide(recorded_ns),) in self.rows(&format!("SELECT sum(end_ns - start_ns) {from}"))? {
+                note_gaps(&mut about, recorded_ns);
+            }
+        }
         Ok(about)
     }
 

@@ -14,6 +14,7 @@ use std::{fs::File, io::Read, path::Path, time::Duration};
 use anyhow::Result;
 pub use read::Reader;
 use rusqlite::{Connection, OpenFlags};
+use rustix::fs::Access;
 pub use write::Writer;
 
 use crate::error::{failure, hinted};
@@ -28,7 +29,8 @@ fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
     let path = std::path::absolute(directory.join(FILE))?;
     // SQLite would put files beside a database that we then refuse. If they are there already, this
     // process may hold locks on it, which closing another descriptor would release.
-    if !directory.join(format!("{FILE}-wal")).exists() {
+    let has_log = directory.join(format!("{FILE}-wal")).exists();
+    if !has_log {
         let mut header = [0; 72];
         if File::open(&path)
             .and_then(|mut file| file.read_exact(&mut header))
@@ -40,8 +42,19 @@ fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
         }
     }
     let hint = "check that you may read the store's directory and the files in it";
-    let db = Connection::open_with_flags(&path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)
-        .map_err(|error| hinted(error, hint))?;
+    let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    // A copy has no log, and where none can be made SQLite must be told that nobody is writing.
+    let is_archived = !has_log
+        && flags.contains(OpenFlags::SQLITE_OPEN_READ_ONLY)
+        && rustix::fs::access(directory, Access::WRITE_OK).is_err();
+    let db = if is_archived {
+        let escaped = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}"));
+        let uri = format!("file:{}?immutable=1", String::from_iter(escaped));
+        Connection::open_with_flags(uri, flags | OpenFlags::SQLITE_OPEN_URI)
+    } else {
+        Connection::open_with_flags(&path, flags)
+    };
+    let db = db.map_err(|error| hinted(error, hint))?;
     // Readers who may not write to the directory need the log's files to be there.
     db.set_db_config(
         rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE,

@@ -20,7 +20,7 @@ use crate::{
     error::failure,
     profile::{Event, Profile, label},
     store::{
-        Backend, CRASH_EVENT, Query, parse_rate,
+        Backend, CRASH_EVENT, Query, note_gaps, parse_rate,
         timeline::{Builder, CLOCKS},
         unite_events,
     },
@@ -113,6 +113,8 @@ impl Backend for Reader {
             .iter()
             .rev()
             .for_each(|window| loader.profile.about.absorb(&window.about));
+        let recorded_ns = windows.iter().map(|window| window.recorded_ns).fold(0, u64::saturating_add);
+        note_gaps(&mut loader.profile.about, recorded_ns);
         let all_have_threads = windows.iter().all(ageing::has_threads);
         if !query.filter.tids.is_empty() && !all_have_threads {
             loader

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 use super::{DAY, EPOCH, HOUR, SECOND, between, host::Host, total};
 use crate::{
     format::tests::arbitrary::{config, content, profile, wild_text},
+    profile::Event,
     store::{Limits, Query, Store, sqlite::Writer},
 };
 
@@ -176,6 +177,23 @@ fn a_clock_that_steps_back_overwrites_nothing() {
 }
 
 #[test]
+fn an_event_that_the_filters_leave_empty_is_not_the_default() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    let mut other = Host { stacks: 2, ..host(1) }.slice(EPOCH, 10 * SECOND);
+    let clock = std::mem::take(&mut other.events).iter().next().unwrap().1.clone();
+    other.events.intern(Event { name: "off-cpu".into(), ..clock });
+    writer.append(&other).unwrap();
+    writer.append(&host(1).slice(EPOCH + 10 * SECOND, 10 * SECOND)).unwrap();
+    let default = |comm: &str| {
+        let mut query = Query::default();
+        query.filter.comms.push(comm.into());
+        let profile = store.profile(&query).unwrap();
+        profile.events.iter().next().unwrap().1.name.clone()
+    };
+    assert_eq!(["service-1", "service-2"].map(default), ["off-cpu", "cpu-clock"]);
+}
+
+#[test]
 fn what_a_clock_dated_ahead_is_not_recent() {
     let (_directory, mut writer, store) = open(ROOMY);
     let now_ns = crate::store::time::now_ns();
@@ -212,6 +230,10 @@ fn the_timeline_shows_cpus_in_use_and_gaps() {
             )
             .unwrap();
     }
+    assert_eq!(
+        store.profile(&Query::default()).unwrap().about.notes,
+        ["There are gaps: 75% of this time was recorded."]
+    );
     let timeline = store.timeline(&Query::default(), 4).unwrap();
     let percent = |share: f64| (share * 100.0).round() as u32;
     let busy = (0..4).map(|bucket| {
