@@ -49,6 +49,13 @@ pub fn add(counter: &mut u64, amount: u64) -> u64 {
     unsafe { intrinsics::atomic_xadd::<u64, u64, { AtomicOrdering::SeqCst }>(counter, amount) }
 }
 
+/// Stores `new` atomically, and gives the value from before.
+#[inline(always)]
+pub fn swap(word: &mut u64, new: u64) -> u64 {
+    // SAFETY: a reference is valid and aligned.
+    unsafe { intrinsics::atomic_xchg::<u64, { AtomicOrdering::SeqCst }>(word, new) }
+}
+
 /// Stores `new` if the value is `old`, atomically and with a full barrier.
 #[inline(always)]
 pub fn replace(word: &mut u64, old: u64, new: u64) -> bool {

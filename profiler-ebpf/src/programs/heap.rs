@@ -87,7 +87,9 @@ fn enter(context: &ProbeContext, ids: Ids, hit: &Hit) {
     if value(&HEAP_REQUESTS, &thread).is_some_and(|outer| encloses(outer, hit.slot)) {
         return;
     }
-    let _ = HEAP_REQUESTS.insert(thread, &NEW_REQUEST, BPF_ANY.into());
+    // By reference, since the whole chain of calls shares 512 bytes of stack.
+    let new: &Request = &NEW_REQUEST;
+    let _ = HEAP_REQUESTS.insert(thread, new, BPF_ANY.into());
     let Some(request) = value(&HEAP_REQUESTS, &thread) else {
         count_losses(Loss::MapFull, 1);
         return;

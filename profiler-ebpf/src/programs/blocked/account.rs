@@ -1,7 +1,5 @@
 //! The threads being followed, and turning their time into samples.
 
-use core::intrinsics::{self, AtomicOrdering};
-
 use aya_ebpf::{
     bindings::BPF_NOEXIST,
     macros::map,
@@ -87,13 +85,6 @@ pub fn forget(task: Task) {
     }
 }
 
-/// Stores `new` atomically, and gives the value from before.
-#[inline(always)]
-pub fn swap(word: &mut u64, new: u64) -> u64 {
-    // SAFETY: a reference is valid and aligned.
-    unsafe { intrinsics::atomic_xchg::<u64, { AtomicOrdering::SeqCst }>(word, new) }
-}
-
 /// A part of one wait.
 pub struct Stretch {
     pub from_ns: u64,
@@ -132,7 +123,7 @@ pub fn count_wait(slot: &mut Slot, stretch: &Stretch) {
 pub fn count_running(slot: &mut Slot, thread: &mut Thread) {
     if fresh(&WAIT_SETTINGS.is_wall) != 0 {
         strip(&mut slot.sample.head.key, state::RAN);
-        keep(slot, swap(&mut thread.ran_ns, 0));
+        keep(slot, bpf::swap(&mut thread.ran_ns, 0));
     }
 }
 

@@ -107,14 +107,14 @@ fn stop_running(thread: &mut Thread) {
     // A sweep reads the rest once it sees the mark, so that is written last.
     let now_ns = bpf::now_ns();
     thread.left_ns = now_ns;
-    let before = Mark(account::swap(&mut thread.mark, Mark::new(now_ns, false).0));
+    let before = Mark(bpf::swap(&mut thread.mark, Mark::new(now_ns, false).0));
     bpf::add(&mut thread.ran_ns, now_ns.saturating_sub(before.time_ns()));
 }
 
 #[inline(never)]
 fn arrive(task: Task, thread: &mut Thread) {
     let to_ns = bpf::now_ns();
-    let before = Mark(account::swap(&mut thread.mark, Mark::new(to_ns, true).0));
+    let before = Mark(bpf::swap(&mut thread.mark, Mark::new(to_ns, true).0));
     let Some(mut slot) = Claim::take() else {
         return;
     };
