@@ -152,7 +152,9 @@ impl Store {
 fn note_gaps(about: &mut About, recorded_ns: u64) {
     let percent = 100.0 * recorded_ns as f64 / about.duration_ns as f64;
     if percent < 98.0 {
-        about.add_note(&format!("There are gaps: {percent:.0}% of this time was recorded."));
+        about.add_note(&format!(
+            "There are gaps: {percent:.0}% of this time was recorded."
+        ));
     }
 }
 

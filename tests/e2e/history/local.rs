@@ -146,7 +146,10 @@ fn a_copy_opens_where_nothing_can_be_written() -> Outcome {
     let script = format!(
         "mkdir 'a?b%'; mount --bind -o ro store 'a?b%'; exec '{PROFILER}' export --samples 'a?b%'"
     );
-    let read = sandbox.command("unshare").args(["-m", "sh", "-ec", &script]).succeeds();
+    let read = sandbox
+        .command("unshare")
+        .args(["-m", "sh", "-ec", &script])
+        .succeeds();
     assert_eq!(Folded::parse(&read.stdout).through("main;hot").total(), 47);
     Ok(())
 }

@@ -9,7 +9,10 @@ use std::{
 use anyhow::Result;
 
 use super::{Bench, table::Table};
-use crate::{shell::{Run, which}, tools};
+use crate::{
+    shell::{Run, which},
+    tools,
+};
 
 const FUNCTIONS: u64 = 20_000;
 const SAMPLES_PER_STACK: u64 = 10;
@@ -17,7 +20,10 @@ const PERIOD_NS: u64 = 1_001_001;
 
 pub fn run(bench: &Bench) -> Result<()> {
     let mut table = Table::new("Reading samples one by one, ten to a stack, of 15 to 45 frames");
-    symlink(tools::optimised("inferno-collapse-perf"), bench.path("inferno"))?;
+    symlink(
+        tools::optimised("inferno-collapse-perf"),
+        bench.path("inferno"),
+    )?;
     for samples in [100_000, 1_000_000] {
         write_pprof(File::create(bench.path("input.pb"))?, samples)?;
         bench.command("gzip -1f input.pb").run()?;

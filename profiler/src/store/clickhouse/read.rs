@@ -113,7 +113,9 @@ impl Client {
         ))?;
         about.notes = notes.into_iter().map(|(note,)| note).collect();
         if choice.hosts == 1 {
-            for (Wide(recorded_ns),) in self.rows(&format!("SELECT sum(end_ns - start_ns) {from}"))? {
+            for (Wide(recorded_ns),) in
+                self.rows(&format!("SELECT sum(end_ns - start_ns) {from}"))?
+            {
                 note_gaps(&mut about, recorded_ns);
             }
         }

@@ -48,7 +48,11 @@ fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
         && flags.contains(OpenFlags::SQLITE_OPEN_READ_ONLY)
         && rustix::fs::access(directory, Access::WRITE_OK).is_err();
     let db = if is_archived {
-        let escaped = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}"));
+        let escaped = path
+            .as_os_str()
+            .as_encoded_bytes()
+            .iter()
+            .map(|byte| format!("%{byte:02x}"));
         let uri = format!("file:{}?immutable=1", String::from_iter(escaped));
         Connection::open_with_flags(uri, flags | OpenFlags::SQLITE_OPEN_URI)
     } else {

@@ -113,7 +113,10 @@ impl Backend for Reader {
             .iter()
             .rev()
             .for_each(|window| loader.profile.about.absorb(&window.about));
-        let recorded_ns = windows.iter().map(|window| window.recorded_ns).fold(0, u64::saturating_add);
+        let recorded_ns = windows
+            .iter()
+            .map(|window| window.recorded_ns)
+            .fold(0, u64::saturating_add);
         note_gaps(&mut loader.profile.about, recorded_ns);
         let all_have_threads = windows.iter().all(ageing::has_threads);
         if !query.filter.tids.is_empty() && !all_have_threads {

@@ -179,18 +179,35 @@ fn a_clock_that_steps_back_overwrites_nothing() {
 #[test]
 fn an_event_that_the_filters_leave_empty_is_not_the_default() {
     let (_directory, mut writer, store) = open(ROOMY);
-    let mut other = Host { stacks: 2, ..host(1) }.slice(EPOCH, 10 * SECOND);
-    let clock = std::mem::take(&mut other.events).iter().next().unwrap().1.clone();
-    other.events.intern(Event { name: "off-cpu".into(), ..clock });
+    let mut other = Host {
+        stacks: 2,
+        ..host(1)
+    }
+    .slice(EPOCH, 10 * SECOND);
+    let clock = std::mem::take(&mut other.events)
+        .iter()
+        .next()
+        .unwrap()
+        .1
+        .clone();
+    other.events.intern(Event {
+        name: "off-cpu".into(),
+        ..clock
+    });
     writer.append(&other).unwrap();
-    writer.append(&host(1).slice(EPOCH + 10 * SECOND, 10 * SECOND)).unwrap();
+    writer
+        .append(&host(1).slice(EPOCH + 10 * SECOND, 10 * SECOND))
+        .unwrap();
     let default = |comm: &str| {
         let mut query = Query::default();
         query.filter.comms.push(comm.into());
         let profile = store.profile(&query).unwrap();
         profile.events.iter().next().unwrap().1.name.clone()
     };
-    assert_eq!(["service-1", "service-2"].map(default), ["off-cpu", "cpu-clock"]);
+    assert_eq!(
+        ["service-1", "service-2"].map(default),
+        ["off-cpu", "cpu-clock"]
+    );
 }
 
 #[test]

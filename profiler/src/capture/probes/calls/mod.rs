@@ -45,8 +45,7 @@ const PROGRAMS: Programs = Programs {
 /// What can be amiss with a function's figures.
 mod caveat {
     pub const UNPROBED: &str = "not probed, for want of an instruction that can take a probe";
-    pub const GO: &str =
-        "counted but not timed, since Go moves a call from stack to stack and from thread to thread";
+    pub const GO: &str = "counted but not timed, since Go moves a call from stack to stack and from thread to thread";
     pub const NO_RETURNS: &str = "counted but not timed, since their returns could not be found";
     pub const SHARED: &str = "counted together with any function that shares their code";
     pub const TAIL_CALL: &str =
@@ -252,7 +251,10 @@ impl Probe for CallsProbe {
             self.plan(&selection)?;
         }
         if self.functions.is_empty() {
-            return Err(failure(self.notes().join("; "), "probe a caller or a callee"));
+            return Err(failure(
+                self.notes().join("; "),
+                "probe a caller or a callee",
+            ));
         }
         let settings = CallSettings {
             first_event,

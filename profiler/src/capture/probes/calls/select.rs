@@ -80,7 +80,10 @@ impl Pattern {
     }
 
     fn needs_object(&self, scope: &Scope) -> anyhow::Error {
-        let hint = format!("name it, as in -f './program:{}', or put a command after --", self.text);
+        let hint = format!(
+            "name it, as in -f './program:{}', or put a command after --",
+            self.text
+        );
         match &scope.program {
             Some(program) => failure(
                 format!("cannot find the command {}", Path::new(program).display()),
