@@ -186,10 +186,10 @@ pub struct Resume {
 }
 
 /// At most this much of a stack is copied for userspace to finish.
-/// rustc alone has a frame of more than half as much.
+/// rustc alone has two frames that together are more than half as much.
 pub const MAX_COPY_BYTES: u64 = KEPT_PAGES as u64 * PAGE_BYTES;
 /// For each slot, userspace keeps the last whole page that was sent with each page number modulo this.
-pub const KEPT_PAGES: usize = 256;
+pub const KEPT_PAGES: usize = 512;
 
 const _: () = assert!(size_of::<CodeHead>() == 104 && size_of::<SampleHead>() == 80);
 map_types!(CodeKey);

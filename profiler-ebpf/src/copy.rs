@@ -69,7 +69,19 @@ pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
 /// Sends the stack from `sp` to `limit`, or to its top.
 #[inline(never)]
 fn send_from(slot: &mut Slot, sp: u64, limit: u64, memory: impl UserMemory) {
-    vma::find(&mut slot.search, slot.mappings.mm, sp);
+    // While a fault makes the stack grow, `sp` is in the gap below it.
+    slot.search.last = sp.wrapping_sub(1);
+    {
+        let slot = &mut *slot;
+        repeat(2, move |_| {
+            let address = slot.search.last.wrapping_add(1);
+            vma::find(&mut slot.search, slot.mappings.mm, address);
+            match slot.search.vma {
+                0 => Flow::Continue,
+                _ => Flow::Break,
+            }
+        });
+    }
     if slot.search.vma == 0 {
         return;
     }

@@ -69,10 +69,10 @@ FRAME void realigned(int length)
     NO_TAIL_CALL();
 }
 
-/* Larger than rustc's largest, and with no page left untouched. */
+/* Larger than rustc's two largest together, and with no page left untouched. */
 FRAME void huge(int filling)
 {
-    volatile char room[900 << 10];
+    volatile char room[1200 << 10];
     memset((char *)room, filling, sizeof room);
     spin();
     NO_TAIL_CALL();

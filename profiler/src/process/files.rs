@@ -72,10 +72,14 @@ impl Files {
                     root,
                 }
             }
-            code_kind::VDSO => mapped(vdso::copy(), "[vdso]".into(), Root::Ours),
+            code_kind::VDSO => {
+                let path = PathBuf::from("[vdso]");
+                let map = |file| MappedFile::new(file, path.clone(), Root::Ours);
+                file_code(vdso::copy().and_then(map), path)
+            }
             _ => {
                 let (root, path) = (self.root(&sighting.head), sighting.path_within_root());
-                mapped(open(sighting, &root, &path), path, root)
+                file_code(open(sighting, &root, &path), path)
             }
         });
         if !matches!(*code, Code::Unreadable { .. }) {
@@ -136,8 +140,8 @@ fn join(parts: &[u8]) -> PathBuf {
     path
 }
 
-fn mapped(file: io::Result<File>, path: PathBuf, root: Root) -> Code {
-    match file.and_then(|file| MappedFile::new(file, path.clone(), root)) {
+fn file_code(file: io::Result<MappedFile>, path: PathBuf) -> Code {
+    match file {
         Ok(file) => Code::File(Arc::new(file)),
         Err(error) => Code::Unreadable {
             path,
@@ -147,7 +151,7 @@ fn mapped(file: io::Result<File>, path: PathBuf, root: Root) -> Code {
 }
 
 /// While the process lives, `/proc` has even a deleted file. Afterwards its path may still do.
-fn open(sighting: &Sighting<'_>, root: &Root, path: &Path) -> io::Result<File> {
+fn open(sighting: &Sighting<'_>, root: &Root, path: &Path) -> io::Result<MappedFile> {
     let CodeHead {
         key,
         tid,
@@ -159,11 +163,12 @@ fn open(sighting: &Sighting<'_>, root: &Root, path: &Path) -> io::Result<File> {
         code_kind::MOVED_TEXT => format!("/proc/{tid}/exe"),
         _ => format!("/proc/{tid}/map_files/{start:x}-{end:x}"),
     };
-    let checked = |root: &Root, path: &Path| {
-        let file = root.open(path)?;
-        let is_same = is_same_file(&file, &key.identity)?;
+    let checked = |within: &Root, at: &Path| {
+        // Mapped first, so that any write is seen either here or by `is_unchanged`.
+        let mapped = MappedFile::new(within.open(at)?, path.into(), root.clone())?;
+        let is_same = is_same_file(&mapped.file, &key.identity)?;
         is_same
-            .then_some(file)
+            .then_some(mapped)
             .ok_or_else(|| io::Error::other("it was replaced, and its process is gone"))
     };
     checked(&Root::Ours, link.as_ref())

@@ -193,13 +193,11 @@ impl KnownFile {
             Tables::Loaded { binary, .. } => Some(binary),
         };
         let learned = shielded(|| {
-            let unchanged = mapped.is_unchanged();
-            let binary = match loaded.filter(|_| unchanged) {
+            let was_unchanged = mapped.is_unchanged();
+            let binary = match loaded.filter(|_| was_unchanged) {
                 Some(binary) => binary,
                 None => Box::new(Binary::of_mapped(mapped, search)?),
             };
-            let same_build = !self.build_id.is_empty() && self.build_id == binary.build_id();
-            anyhow::ensure!(unchanged || same_build, "it was written over after it ran");
             binary.prepare(new.iter().copied());
             let answer = |offset| {
                 Answer::new(binary.places(offset), || {
@@ -210,6 +208,12 @@ impl KnownFile {
                 .into_iter()
                 .map(|offset| (offset, answer(offset)))
                 .collect();
+            // Asked again, since a write can come at any moment of the reading.
+            let same_build = !self.build_id.is_empty() && self.build_id == binary.build_id();
+            anyhow::ensure!(
+                mapped.is_unchanged() || (!was_unchanged && same_build),
+                "it was written over after it ran"
+            );
             Ok((binary, answers))
         });
         match learned {

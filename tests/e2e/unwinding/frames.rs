@@ -7,6 +7,7 @@ pub fn tests() -> Vec<Test> {
         deep_recursion_has_its_exact_depth,
         past_the_limit_a_stack_is_marked_and_counted,
         a_huge_frame_is_crossed_from_the_first_sample,
+        a_fault_that_grows_the_stack_has_callers,
         signal_frames_lead_to_the_interrupted_function,
         the_vdso_has_callers,
         plt_stubs_have_callers,
@@ -52,6 +53,15 @@ fn a_huge_frame_is_crossed_from_the_first_sample() -> Outcome {
     frames("huge")?
         .through("spin")
         .assert_through("main;huge", 100.0);
+    Ok(())
+}
+
+fn a_fault_that_grows_the_stack_has_callers() -> Outcome {
+    let sandbox = Sandbox::with("recursion.c", "gcc -O2 -fomit-frame-pointer")?;
+    let faults = sandbox.record("-e page-faults -c 1 -- ./recursion 1000 1");
+    let growing = faults.through("descend");
+    assert!(growing.total() > 50, "{faults}");
+    growing.assert_through("main;descend", 100.0);
     Ok(())
 }
 
