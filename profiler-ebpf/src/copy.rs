@@ -17,6 +17,8 @@ use crate::{
     walk::Window,
 };
 
+const VM_READ: u64 = 1;
+
 /// The memory of the slot's process. A function would do, but the kernel refuses the BTF of one.
 pub trait UserMemory: Copy {
     fn read_into(self, bytes: &mut [u8], address: u64) -> bool;
@@ -69,14 +71,14 @@ pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
 /// Sends the stack from `sp` to `limit`, or to its top.
 #[inline(never)]
 fn send_from(slot: &mut Slot, sp: u64, limit: u64, memory: impl UserMemory) {
-    // While a fault makes the stack grow, `sp` is in the gap below it.
+    // In a fault that grows the stack or overflows it, `sp` is in the gap or the guard below.
     slot.search.last = sp.wrapping_sub(1);
     {
         let slot = &mut *slot;
-        repeat(2, move |_| {
+        repeat(3, move |_| {
             let address = slot.search.last.wrapping_add(1);
             vma::find(&mut slot.search, slot.mappings.mm, address);
-            match slot.search.vma {
+            match get::<u64>(slot.search.vma, Member::VmaFlags) & VM_READ {
                 0 => Flow::Continue,
                 _ => Flow::Break,
             }

@@ -33,6 +33,15 @@ FRAME static void crash(volatile int *nowhere)
     *nowhere = 1; /* the faulting line */
 }
 
+FRAME static void *overflow(void *depth)
+{
+    volatile char room[200];
+    room[0] = 0;
+    if (depth != (void *)-1)
+        overflow((char *)depth + 1);
+    return room[0] ? depth : NULL;
+}
+
 static void *rest(void *unused)
 {
     for (;;)
@@ -88,6 +97,12 @@ int main(int argc, char **argv)
     } else if (strcmp(way, "crash") == 0) {
         start_threads();
         crash((int *)0x10);
+    } else if (strcmp(way, "overflow") == 0) {
+        overflow(NULL);
+    } else if (strcmp(way, "overflow-thread") == 0) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, overflow, NULL);
+        pthread_join(thread, NULL);
     } else if (strcmp(way, "exit") == 0) {
         start_threads();
     } else if (strcmp(way, "rest") == 0) {

@@ -6,6 +6,8 @@ import { token } from "#theme";
 export const FONT = `12px ${token("sans")}`;
 /** No frame is wide enough for more characters. */
 const LONGEST = 600;
+/** Brackets, the operators that are spelled with them, and the text in between. */
+const TOKENS = /operator(?:\(\)|<=>|<<=?|>>=?|->\*?|[<>]=?) ?|::<|\) const|->|\w+|./gs;
 
 const graphemes = new Intl.Segmenter();
 const ruler = blank(make("canvas", {}));
@@ -24,12 +26,13 @@ function width(text) {
 export function fit(name, room) {
   let text = name.slice(0, LONGEST);
   if (width(text) <= room) return text;
-  const parts = qualifiers(text);
+  const parts = qualifiers(name);
   for (const kept of [3, 2, 1]) {
     text = parts
       .slice(-kept)
       .join("")
-      .replace(/^(::|\.|\/)/, "");
+      .replace(/^(::|\.|\/)/, "")
+      .slice(0, LONGEST);
     if (width(text) <= room) return text;
   }
   const characters = graphemes.segment(text);
@@ -48,10 +51,11 @@ export function fit(name, room) {
 function qualifiers(name) {
   // Unnamed frames and ones that end in a place in a file have no qualifiers.
   if (/\+0x[0-9a-f]+$|:\d+\)?$/.test(name)) return [name];
-  let bare = name;
-  for (let old = ""; old !== bare;) {
-    old = bare;
-    bare = bare.replace(/(?<=\w)(<[^<>]*>|\([^()]*\)( const)?)/g, "");
+  let [bare, depth, followsName] = ["", 0, false];
+  for (const [token] of name.matchAll(TOKENS)) {
+    if (["<", "(", "::<"].includes(token) && (depth > 0 || followsName)) depth++;
+    else if (depth > 0) depth -= Number([">", ")", ") const"].includes(token));
+    else [bare, followsName] = [bare + token.replace(/(?<=.) $/, ""), /^\w/.test(token)];
   }
   // A dot also starts a compiler's suffix, as in `f.isra.0` and `f.cold`.
   return bare.split(/(?=::|\/|\.(?!\d|cold|isra|part|constprop|llvm|lto_priv))/);

@@ -149,12 +149,13 @@ pub fn list(pattern: Option<&str>) -> Result<Vec<Section>> {
     });
     let Some(last) = sections.last_mut() else {
         let otherwise = "`profiler list` shows all that it has".to_owned();
-        let explained = (!absences.is_empty()).then(|| absences.join("; "));
         let is_known = generic::ALL.iter().any(|generic| matches(&generic.name));
         let hint = if is_known {
-            explained
+            (!absences.is_empty()).then(|| absences.join("; "))
         } else {
-            guess.or(explained)
+            // Any other name could be a tracepoint's.
+            Kind::Tracepoint.entries()?;
+            guess
         };
         return Err(failure(
             format!("no event of this machine matches {pattern:?}"),

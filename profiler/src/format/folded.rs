@@ -12,12 +12,14 @@ use crate::{
         CodeKind, Event, EventId, Frame, FrameId, Labels, Line, Object, Profile, Rate, Sample,
         StackId,
     },
-    terminal::printable,
+    terminal::{grouped, printable},
 };
 
 const KERNEL_MARK: &str = "_[k]";
 const JIT_MARK: &str = "_[j]";
 const MAX_DECIMALS: usize = 6;
+/// In nanoseconds, the shortest at which a clock can be sampled.
+const SHORTEST_PERIOD: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Weight {
@@ -196,6 +198,10 @@ impl Reader {
     }
 }
 
+fn common_divisor(a: u64, b: u64) -> u64 {
+    if b == 0 { a } else { common_divisor(b, a % b) }
+}
+
 pub fn read(input: impl BufRead) -> Result<Import> {
     let mut reader = Reader::default();
     let mut skipped = text::Skipped::default();
@@ -250,6 +256,16 @@ pub fn read(input: impl BufRead) -> Result<Import> {
         warnings.push(format!(
             "some weights have fractions, so all were multiplied by {}",
             10u64.pow(decimals)
+        ));
+    }
+    let weights = rows.iter().map(|(.., weight)| weight.rounded());
+    if let period @ SHORTEST_PERIOD.. = weights.fold(0, common_divisor)
+        && rows.len() > 1
+    {
+        warnings.push(format!(
+            "every weight is a multiple of {}, so they may not count samples, as margins and \
+             significance assume; `export --samples` writes counts",
+            grouped(period)
         ));
     }
     let mut profile = reader.profile;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::{
-    profile::{CodeKind, Object, ObjectId, Profile},
+    profile::{CodeKind, Object, ObjectId, Profile, Sample},
     runtime,
 };
 
@@ -13,21 +13,29 @@ const SMALLEST_SHARE: f64 = 1.0;
 
 /// Sentences on the objects that lack symbols: their share of the samples, and how to get them.
 pub fn missing_symbols(profile: &Profile) -> Vec<String> {
-    let total: f64 = profile
-        .samples
+    // Events are never added together, so this goes by the first.
+    let Some(event) = profile.samples.iter().map(|sample| sample.event).min() else {
+        return Vec::new();
+    };
+    let samples = || (profile.samples.iter()).filter(move |sample| sample.event == event);
+    let of_event = match profile.events.len() {
+        1 => String::new(),
+        _ => format!(" of {}", profile.events[event].name),
+    };
+    let total: f64 = samples().map(|sample| sample.count as f64).sum();
+    let mut objects: Vec<_> = (profile
+        .objects
         .iter()
-        .map(|sample| sample.count as f64)
-        .sum();
-    let mut objects: Vec<_> = (profile.objects.iter().zip(unnamed_samples(profile)))
-        .map(|((_, object), count)| (object, count, 100.0 * count as f64 / total))
-        .filter(|&(_, _, share)| share >= SMALLEST_SHARE)
-        .collect();
+        .zip(unnamed_samples(profile, samples())))
+    .map(|((_, object), count)| (object, count, 100.0 * count as f64 / total))
+    .filter(|&(_, _, share)| share >= SMALLEST_SHARE)
+    .collect();
     objects.sort_by_key(|&(object, count, _)| (Reverse(count), &object.path));
 
     let mut sentences: Vec<_> = (objects.iter().take(MOST_OBJECTS))
         .map(|(object, _, share)| {
             format!(
-                "{} lacks symbols for frames in {share:.1}% of the samples: {}",
+                "{} lacks symbols for frames in {share:.1}% of the samples{of_event}: {}",
                 object.path,
                 remedy(profile, object)
             )
@@ -43,9 +51,9 @@ pub fn missing_symbols(profile: &Profile) -> Vec<String> {
 }
 
 /// For each object, the samples in which at least one of its frames has no name.
-fn unnamed_samples(profile: &Profile) -> Vec<u64> {
+fn unnamed_samples<'a>(profile: &Profile, samples: impl Iterator<Item = &'a Sample>) -> Vec<u64> {
     let mut by_stack = vec![0u64; profile.stacks.len()];
-    for sample in &profile.samples {
+    for sample in samples {
         let count = &mut by_stack[sample.stack.index()];
         *count = count.saturating_add(sample.count);
     }
@@ -81,7 +89,9 @@ fn remedy(profile: &Profile, object: &Object) -> String {
         CodeKind::Kernel if object.path == super::kernel::IMAGE => {
             "record as root, with kernel.kptr_restrict below 2".into()
         }
-        CodeKind::Kernel => "that code was unloaded before it could be named".into(),
+        CodeKind::Kernel => {
+            "the kernel had none for that code, which may have been unloaded".into()
+        }
         CodeKind::Jit | CodeKind::Interpreted => runtime::jit_remedy(profile),
         CodeKind::Native if object.build_id.is_empty() => {
             "record a build that is readable and not stripped".into()

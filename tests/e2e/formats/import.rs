@@ -92,6 +92,9 @@ fn text_reads_the_same_however_it_was_saved() -> Outcome {
 fn skipped_lines_are_counted() -> Outcome {
     export("a;b 1\nnonsense\na;c 2\nmore\n", "", 0).says(&["skipped 2 lines", "line 2: nonsense"]);
     let titled = export(format!("Results of run 3\n{SCRIPT}"), "", 0);
+    let cut = format!("{SCRIPT}\nx 1 5.000004: 1 cycles:\n\t  20 main+0x8 (/bi");
+    assert_eq!(export(cut, "", 0).says(&["skipped 1 line"]).stdout, CYCLES);
+    export("a;b 3003003\na;c 5005005\n", "", 0).says(&["a multiple of 1,001,001"]);
     assert_eq!(titled.says(&["skipped 1 line", "line 1"]).stdout, CYCLES);
     Ok(())
 }

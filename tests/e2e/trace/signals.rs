@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
     tests![
         each_raised_signal_is_a_line_and_a_recorded_stack,
         a_crash_shows_its_backtrace_with_source_lines,
+        a_stack_overflow_shows_the_recursion,
         a_fatal_signal_is_one_line_with_its_true_name_and_sender,
         a_plain_exit_is_no_signal,
         every_way_of_sending_shows_once,
@@ -67,6 +68,17 @@ fn a_crash_shows_its_backtrace_with_source_lines() -> Outcome {
         ],
     );
     assert_eq!(ran.stdout.matches("SIG").count(), 1, "{ran:#?}");
+    Ok(())
+}
+
+fn a_stack_overflow_shows_the_recursion() -> Outcome {
+    let sandbox = with("signalled")?;
+    for way in ["overflow", "overflow-thread"] {
+        let words = format!("trace signals --json -- ./signalled {way}");
+        let lines = json_lines(&sandbox.profiler(&words).exits_with(139));
+        let frames = lines[0]["stack"].as_array().unwrap().iter();
+        assert!(frames.filter(|&frame| frame == "overflow").count() > 1000);
+    }
     Ok(())
 }
 

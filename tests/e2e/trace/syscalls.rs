@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::{assert_prints, json_lines, with};
-use crate::support::{CommandExt, Outcome, Ran, Test, need, tests, wait_until};
+use crate::support::{CommandExt, Outcome, PROFILER, Ran, Test, need, tests, wait_until};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -23,6 +23,8 @@ pub fn tests() -> Vec<Test> {
         a_long_trace_is_recorded_whole,
         under_a_flood_each_call_is_a_line_or_a_counted_loss,
         an_interrupt_ends_a_flood_with_whole_lines,
+        an_interrupt_does_not_wait_for_a_stalled_reader,
+        a_closed_pipe_costs_neither_the_recording_nor_the_status,
     ]
 }
 
@@ -206,6 +208,33 @@ fn an_interrupt_ends_a_flood_with_whole_lines() -> Outcome {
             .replace(',', "")
             .contains(&format!("Traced {lines} events"))
     );
+    Ok(())
+}
+
+fn an_interrupt_does_not_wait_for_a_stalled_reader() -> Outcome {
+    let sandbox = with("caller")?;
+    // It holds the pipe open for reading, and never reads.
+    let script = format!(
+        "mkfifo pipe; exec '{PROFILER}' trace syscalls -- sh -c \
+         './caller many 50000; echo flooded >&2; sleep 1000' 1<>pipe"
+    );
+    let mut trace = sandbox.command("sh").args(["-c", &script]).start();
+    trace.await_phrase("flooded");
+    trace.signal(Signal::SIGINT);
+    assert_eq!(trace.finish().says(&["output_too_slow"]).status, Some(0));
+    Ok(())
+}
+
+fn a_closed_pipe_costs_neither_the_recording_nor_the_status() -> Outcome {
+    let sandbox = with("caller")?;
+    let script = format!(
+        "('{PROFILER}' trace syscalls -e getpgid -o profile.pb.gz -- \
+         sh -c './caller many 9000; exit 9' || echo status $? >&2) | head -1"
+    );
+    sandbox.shell(&script).says(&["status 9"]);
+    assert_eq!(sandbox.folded().through("main;many").total(), 9000);
+    let script = sandbox.profiler("script").succeeds();
+    assert_prints(&script, &["profiler:syscalls: syscall=getpgid"]);
     Ok(())
 }
 

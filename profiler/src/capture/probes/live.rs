@@ -25,8 +25,8 @@ pub struct LiveOutput {
 impl LiveOutput {
     pub fn new(scope: &Scope) -> Self {
         let mut muted = BTreeMap::new();
-        // Whoever is named as the target is traced, even at the price of a loop.
-        if scope.is_machine_wide() || scope.cgroup.is_some() {
+        // A command that we launch cannot be holding our output already.
+        if !scope.follows_command {
             let holders = Holder::all();
             let us = holders
                 .iter()
@@ -46,6 +46,11 @@ impl LiveOutput {
                     }
                 }
             }
+        }
+        if !scope.is_machine_wide() && scope.cgroup.is_none() {
+            let has_thread = |pid, tid| Path::new(&format!("/proc/{pid}/task/{tid}")).exists();
+            let named = || scope.pids.iter().chain(&scope.tids);
+            muted.retain(|&pid, _| named().any(|id| has_thread(pid, id)));
         }
         Self { muted }
     }

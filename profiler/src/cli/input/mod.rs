@@ -165,6 +165,9 @@ fn read_file(path: &Path) -> Result<format::Import> {
 
 /// Applies `filter`, and explains if that leaves nothing.
 fn narrow(mut profile: Profile, filter: &Filter, name: &str) -> Result<Profile> {
+    if !profile.about.losses.is_empty() && (profile.events.len() > 1 || filter.chooses_samples()) {
+        (profile.about).add_note("losses are those of all samples, whatever the event or filter");
+    }
     if let Some(wanted) = &filter.event {
         let kept = filter.events(&profile);
         if !kept.contains(&true) {

@@ -1,6 +1,7 @@
 //! `profiler trace`.
 
 mod saver;
+mod stdout;
 mod stream;
 
 use std::{io, path::PathBuf, process::ExitCode, time::Duration};

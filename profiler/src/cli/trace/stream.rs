@@ -1,24 +1,17 @@
 //! Running a trace: from batches of samples to lines and a recording.
 
-use std::{
-    fmt::Display,
-    io::{self, Write},
-    process::ExitCode,
-    sync::{Arc, OnceLock},
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fmt::Display, io, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use console::style;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::{Args, saver::Saver};
+use super::{Args, saver::Saver, stdout::Stdout};
 use crate::{
     capture::{
-        self, Arrival, Batch, Ending, Feed, Interrupts, Options, Probe, Progress, RawSample,
-        Target, probes::LiveOutput,
+        self, Arrival, Batch, Ending, Feed, Options, Probe, Progress, RawSample, Target,
+        probes::LiveOutput,
     },
     cli::target::describe,
     profile::{About, Profile, StackId},
@@ -32,8 +25,6 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(50);
-/// How long after Ctrl-C the backlog is still printed. The rest is counted as lost.
-const GRACE: Duration = Duration::from_millis(300);
 /// Samples that are named and written at a time, between looks at the clock.
 const CHUNK: usize = 2048;
 
@@ -159,24 +150,32 @@ struct Consumer<'a, F> {
 
 impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
     fn consume(&mut self, mut feed: Feed, recipe: Option<Recipe>) -> Result<()> {
-        let interrupted = watch_for_interrupt()?;
+        let mut stdout = Stdout::new()?;
         let mut slicer = recipe.map(Slicer::new);
         while let Some(mut batch) = next_batch(&mut feed, slicer.as_mut()) {
             for samples in batch.samples.chunks(CHUNK) {
-                let count = samples.iter().map(|sample| sample.count).sum();
-                if !self.args.summary && interrupted.get().is_some_and(|at| at.elapsed() > GRACE) {
-                    batch.about.count_loss("output_too_slow", count);
+                let count = |samples: &[RawSample]| samples.iter().map(|it| it.count).sum::<u64>();
+                if !self.args.summary && stdout.is_overdue() {
+                    batch.about.count_loss("output_too_slow", count(samples));
                     continue;
                 }
-                let slice = slicer.as_mut().map(|slicer| {
+                let mut slice = slicer.as_mut().map(|slicer| {
                     slicer.slice(Batch {
                         samples: samples.to_vec(),
                         ..Batch::default()
                     })
                 });
-                self.print(samples, slice.as_ref())?;
-                self.events += count;
-                slice.iter().try_for_each(|slice| self.keep(slice))?;
+                let printed = self.print(samples, slice.as_ref(), &mut stdout)?;
+                self.events += count(&samples[..printed]);
+                (batch.about).count_loss("output_too_slow", count(&samples[printed..]));
+                if let Some(slice) = &mut slice {
+                    slice.samples.truncate(printed);
+                    self.keep(slice)?;
+                }
+                // With a recording to finish, the trace goes on without its reader.
+                if stdout.is_closed && self.saver.is_none() {
+                    return Ok(());
+                }
             }
             // Its time span and its losses.
             let rest = Batch {
@@ -199,18 +198,24 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
         self.saver.iter_mut().try_for_each(|saver| saver.add(slice))
     }
 
-    fn print(&mut self, samples: &[RawSample], slice: Option<&Profile>) -> io::Result<()> {
+    /// Gives how many of the samples there was time for.
+    fn print(
+        &mut self,
+        samples: &[RawSample],
+        slice: Option<&Profile>,
+        stdout: &mut Stdout,
+    ) -> io::Result<usize> {
         let Args {
             quiet,
             stacks,
             what,
             ..
         } = self.args;
-        if *quiet {
-            return Ok(());
+        if *quiet || stdout.is_closed {
+            return Ok(samples.len());
         }
         let slice = slice.filter(|_| *stacks || what == super::SIGNALS);
-        let mut text = Vec::new();
+        let (mut text, mut ends) = (Vec::new(), Vec::new());
         for (position, sample) in samples.iter().enumerate() {
             let mut printer = Printer {
                 shows_stack: *stacks,
@@ -219,8 +224,9 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
                 text: &mut text,
             };
             (self.each)(sample, &mut printer)?;
+            ends.push(text.len());
         }
-        io::stdout().write_all(&text)
+        stdout.write(&text, &ends)
     }
 }
 
@@ -233,21 +239,6 @@ fn next_batch(feed: &mut Feed, slicer: Option<&mut Slicer>) -> Option<Batch> {
             return Some(batch);
         }
     }
-}
-
-/// Gives the time of the first Ctrl-C. A capture that ends otherwise prints its whole backlog.
-fn watch_for_interrupt() -> Result<Arc<OnceLock<Instant>>> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_io()
-        .build()?;
-    let mut interrupts = runtime.block_on(async { Interrupts::listen() })?;
-    let interrupted = Arc::new(OnceLock::new());
-    let shared = interrupted.clone();
-    thread::spawn(move || {
-        runtime.block_on(interrupts.next());
-        shared.get_or_init(Instant::now);
-    });
-    Ok(interrupted)
 }
 
 impl Outcome {

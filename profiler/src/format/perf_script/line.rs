@@ -9,6 +9,10 @@ use smallvec::SmallVec;
 
 /// perf pads the period to this width, the space before it included, and ids to less.
 const PERIOD_WIDTH: usize = 11;
+/// The same for an address.
+const ADDRESS_WIDTH: usize = 17;
+/// What `--show-task-events` and the like print in place of a sample's event.
+pub const RECORD: &str = "PERF_RECORD_";
 /// A name has at most 15 bytes, so the parts of a heading are among its first words.
 const MAX_WORDS: usize = 16;
 
@@ -92,9 +96,19 @@ impl<'a> Heading<'a> {
                 (at - usize::from(has_period), at - usize::from(has_period))
             } else {
                 let last = *words.last().filter(|last| last.end == line.len())?;
-                is_place(last).then_some((words.len(), words.len()))?
+                let start = words.iter().rev().nth(1).map_or(0, |word| word.end + 1);
+                let is_period = is_digits(last.text) && last.end - start >= PERIOD_WIDTH - 1;
+                let at = words.len() - usize::from(is_period);
+                is_place(last).then_some((at, at))?
             };
 
+        // The letters of `-F +misc`, for the mode that the CPU was in.
+        if let [.., place, misc] = words[..before]
+            && is_place(place)
+            && misc.text.chars().all(|letter| "KUHGgMESp".contains(letter))
+        {
+            before -= 1;
+        }
         if let Some(number) = words[..before].last().and_then(|word| cpu(word.text)) {
             (heading.cpu, before) = (Some(number), before - 1);
         }
@@ -105,7 +119,10 @@ impl<'a> Heading<'a> {
             .last()
             .map_or("", |word| line[..word.end].trim_ascii_start());
 
-        let is_event = |at: usize| words.get(at).is_some_and(|word| word.text.ends_with(':'));
+        let is_event = |at: usize| {
+            (words.get(at))
+                .is_some_and(|word| word.text.ends_with(':') && !word.text.starts_with(RECORD))
+        };
         if let Some(period) = words
             .get(after)
             .filter(|_| is_event(after + 1) || after + 1 == words.len())
@@ -118,6 +135,24 @@ impl<'a> Heading<'a> {
         }
         heading.rest = line[words[after - 1].end..].trim_ascii_start();
         Some(heading)
+    }
+
+    /// The rest as fields, and the frame that a sample without a stack has after them.
+    pub fn fields_and_frame(&self) -> (&'a str, Option<FrameLine<'a>>) {
+        let (mut start, mut end) = (0, 0);
+        for word in self.rest.split_ascii_whitespace() {
+            let at = word.as_ptr().addr() - self.rest.as_ptr().addr();
+            if at + word.len() - end >= ADDRESS_WIDTH && u64::from_str_radix(word, 16).is_ok() {
+                start = at;
+            }
+            end = at + word.len();
+        }
+        let (fields, last) = self.rest.split_at(start);
+        let frame = FrameLine::parse(last);
+        match frame.filter(|frame| !frame.object.is_empty() || last.contains("+0x")) {
+            None => (self.rest, None),
+            frame => (fields.trim_ascii_end(), frame),
+        }
     }
 }
 
@@ -215,6 +250,21 @@ mod tests {
             ),
             ("a 1 b: 44 5.25:        999", "a 1 b:", 44, Some(999), None),
             ("dd 44 [001]", "dd", 44, None, None),
+            ("dd    44     250000", "dd", 44, Some(250_000), None),
+            (
+                "worker 1  5819 U      5.25: cycles:",
+                "worker 1",
+                5819,
+                None,
+                Some("cycles"),
+            ),
+            (
+                "dd 44 5.25: PERF_RECORD_COMM: dd:44/44",
+                "dd",
+                44,
+                None,
+                None,
+            ),
         ] {
             let heading = Heading::parse(line).unwrap();
             assert_eq!(
@@ -222,6 +272,17 @@ mod tests {
                 (comm, Some(tid), period, event)
             );
         }
+    }
+
+    #[test]
+    fn the_frame_of_a_heading_comes_after_a_data_address() {
+        let line =
+            "a 1 5.5: page-faults:     7fd8a7 table+0x0 (/a)     7fd8a7179a37 start+0x1 (/b)";
+        let (fields, frame) = Heading::parse(line).unwrap().fields_and_frame();
+        assert_eq!(
+            (fields, frame.unwrap().symbol),
+            ("7fd8a7 table+0x0 (/a)", "start")
+        );
     }
 
     #[test]

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 
 use super::{
     FIELDS, INLINED, UNKNOWN,
-    line::{FrameLine, Heading},
+    line::{FrameLine, Heading, RECORD},
 };
 use crate::{
     format::{Import, bounded_stack, kind_of_path, text, unnamed_line},
@@ -43,7 +43,11 @@ pub fn begins(head: &str) -> bool {
 pub fn read(input: impl BufRead) -> Result<Import> {
     let mut reader = Reader::default();
     text::for_each_line(input, |number, line| reader.line(number, line))?;
-    reader.end_sample();
+    if let Some((number, line)) = reader.unfinished.take() {
+        reader.skipped.add(number, &line);
+    } else {
+        reader.end_sample();
+    }
     let Reader {
         mut profile,
         skipped,
@@ -87,12 +91,17 @@ struct Reader {
     frames: Vec<FrameId>,
     /// The address of the last of `frames`, if it was inlined.
     inlined_at: Option<u64>,
+    has_objects: bool,
+    /// The last line, if it lacks the object that other frames have. The file was cut there, unless
+    /// more follows.
+    unfinished: Option<(u64, String)>,
     skipped: text::Skipped,
     understood: u64,
 }
 
 impl Reader {
     fn line(&mut self, number: u64, line: &str) {
+        self.unfinished = None;
         if line.is_empty() {
             // Some files have an empty line between a heading and its frames, or after every line.
             return;
@@ -110,6 +119,10 @@ impl Reader {
             && !is_sure
             && (line.starts_with(['\t', ' ']) || line.ends_with(')'));
         if let Some(frame) = FrameLine::parse(line).filter(|_| may_be_frame) {
+            self.has_objects |= !frame.object.is_empty();
+            if self.has_objects && frame.object.is_empty() {
+                self.unfinished = Some((number, line.to_owned()));
+            }
             let known = self.frame(&frame);
             self.known.insert(line.into(), known);
             self.push(known);
@@ -141,7 +154,7 @@ impl Reader {
     }
 
     fn begin_sample(&mut self, number: u64, line: &str, heading: &Heading) {
-        if let Some(record) = heading.rest.strip_prefix("PERF_RECORD_") {
+        if let Some(record) = heading.rest.strip_prefix(RECORD) {
             let lost = record
                 .strip_prefix("LOST lost ")
                 .and_then(|count| count.parse().ok());
@@ -151,8 +164,7 @@ impl Reader {
                 .about
                 .count_loss("lost_by_perf", lost.unwrap_or(0));
         }
-        let frame = FrameLine::parse(heading.rest)
-            .filter(|frame| !frame.object.is_empty() || heading.rest.contains("+0x"));
+        let (fields, frame) = heading.fields_and_frame();
         let only_frame = frame.map(|frame| self.frame(&frame).frame);
         let profile = &mut self.profile;
         let mut others = Vec::from_iter(
@@ -160,11 +172,8 @@ impl Reader {
                 .cpu
                 .map(|cpu| (profile.text(label::CPU), LabelValue::Number(cpu.into()))),
         );
-        if only_frame.is_none() && !heading.rest.is_empty() {
-            others.push((
-                profile.text(FIELDS),
-                LabelValue::Text(profile.text(heading.rest)),
-            ));
+        if !fields.is_empty() {
+            others.push((profile.text(FIELDS), LabelValue::Text(profile.text(fields))));
         }
         let labels = Labels {
             comm: profile.text(heading.comm),

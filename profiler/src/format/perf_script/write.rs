@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{FIELDS, INLINED, UNKNOWN};
 use crate::{
-    profile::{Frame, LabelValue, Profile, Sample, label},
+    profile::{Frame, LabelValue, Profile, Rate, Sample, label},
     terminal::printable,
 };
 
@@ -41,18 +41,8 @@ fn write_heading(profile: &Profile, sample: &Sample, out: &mut dyn Write) -> io:
         write!(out, "[{cpu:03}] ")?;
     }
     let time_us = sample.time_ns.unwrap_or(profile.about.start_ns) / 1000;
-    let event = printable(&profile.events[sample.event].name).replace(' ', "_");
-    write!(
-        out,
-        "{}.{:06}: {:>10} {event}: ",
-        time_us / 1_000_000,
-        time_us % 1_000_000,
-        sample.value
-    )?;
-
-    // Other readers take whatever follows the name of an event other than a tracepoint for a frame.
     let mut fields = Vec::new();
-    for &(key, value) in labels.others.iter().filter(|_| event.contains(':')) {
+    for &(key, value) in &labels.others {
         let key = &*profile.texts[key];
         match value {
             _ if [label::CPU, label::CONTAINER, label::UNIT, label::HOST].contains(&key) => {}
@@ -61,7 +51,25 @@ fn write_heading(profile: &Profile, sample: &Sample, out: &mut dyn Write) -> io:
             LabelValue::Number(number) => fields.push(format!("{key}={number}")),
         }
     }
-    writeln!(out, "{}", printable(&fields.join(" ")))
+    // Other readers take what follows the event's name for a frame, unless that name has the two
+    // parts of a tracepoint's.
+    let event = &profile.events[sample.event];
+    let mut name = printable(&event.name).replace(' ', "_");
+    match (name.contains(':'), event.rate) {
+        (false, Rate::Exact) if sample.time_ns.is_some() && !fields.is_empty() => {
+            name.insert_str(0, "profiler:")
+        }
+        (false, _) => fields.clear(),
+        (true, _) => {}
+    }
+    writeln!(
+        out,
+        "{}.{:06}: {:>10} {name}: {}",
+        time_us / 1_000_000,
+        time_us % 1_000_000,
+        sample.value,
+        printable(&fields.join(" "))
+    )
 }
 
 fn frame_lines(profile: &Profile, frame: &Frame) -> String {

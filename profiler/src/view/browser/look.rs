@@ -12,7 +12,10 @@ use rustc_hash::FxBuildHasher;
 use crate::{
     profile::analysis::Symbol,
     terminal::printable,
-    view::{svg::palette::Family, text::words::shortened},
+    view::{
+        svg::palette::Family,
+        text::words::{shortened, shortened_name},
+    },
 };
 
 pub const ACCENT: Color = Color::Cyan;
@@ -48,7 +51,8 @@ pub fn bar(part: f64, width: usize) -> Span<'static> {
 
 /// A function's name in `width` cells, coloured by its kind of code.
 pub fn name(symbol: &Symbol, width: usize) -> Span<'static> {
-    let text = fitted(&format!("{} {}", symbol.mark(), symbol.name), width);
+    let text = format!("{} {}", symbol.mark(), printable(&symbol.name));
+    let text = fitted(&shortened_name(&text, width), width);
     match Family::of(symbol) {
         Family::Kernel => text.light_blue(),
         Family::Jit => text.green(),

@@ -6,7 +6,7 @@ use console::Term;
 
 use super::{
     facts, waits,
-    words::{margin, shortened},
+    words::{margin, shortened, shortened_name},
 };
 use crate::{
     profile::{
@@ -66,7 +66,7 @@ fn write_hottest(
             symbol.mark(),
             printable(&symbol.name),
         );
-        writeln!(out, "{}", shortened(&line, width()))?;
+        writeln!(out, "{}", shortened_name(&line, width()))?;
     }
     if unnamed > 0.0 {
         writeln!(

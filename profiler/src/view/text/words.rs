@@ -57,6 +57,29 @@ pub fn shortened(text: &str, width: usize) -> Cow<'_, str> {
     kept.chain((width > 0).then_some('…')).collect()
 }
 
+/// As [`shortened`], but the arguments of templates go first: the end of a name says the most.
+pub fn shortened_name(name: &str, width: usize) -> String {
+    if name.width() <= width {
+        return name.into();
+    }
+    let (mut bare, mut depth, mut previous) = (String::new(), 0, ' ');
+    for c in name.chars() {
+        let follows_name = previous.is_alphanumeric() || "_:".contains(previous);
+        match c {
+            '<' if depth > 0 => depth += 1,
+            '<' if follows_name && !bare.ends_with("operator") => {
+                bare += "<…>";
+                depth = 1;
+            }
+            '>' if depth > 0 && previous != '-' => depth -= 1,
+            _ if depth == 0 => bare.push(c),
+            _ => {}
+        }
+        previous = c;
+    }
+    shortened(if depth == 0 { &bare } else { name }, width).into_owned()
+}
+
 /// A share in a column 8 wide, coloured at perf's thresholds.
 pub fn share(percent: f64) -> StyledObject<String> {
     let style = match percent.abs() {
@@ -108,6 +131,17 @@ mod tests {
         );
         assert_eq!(amount(3 << 19, "bytes"), "1.50 MiB");
         assert_eq!(amount(1_234_567, "count"), "1,234,567");
+    }
+
+    #[test]
+    fn a_long_name_loses_its_template_arguments_before_its_end() {
+        for (name, short) in [
+            ("std::map<int, std::less<int>>::find", "std::map<…>::find"),
+            ("Set<unsigned long>::operator<", "Set<…>::operator<"),
+            ("<Map<fn() -> u8> as Iter>::next", "<Map<…> as Iter>::next"),
+        ] {
+            assert_eq!(shortened_name(name, 22), short);
+        }
     }
 
     #[test]
