@@ -1,6 +1,7 @@
 //! `profiler daemon`.
 
 use std::{
+    ffi::OsStr,
     path::PathBuf,
     process::ExitCode,
     time::{Duration, Instant},
@@ -96,14 +97,25 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "use --host NAME",
         ));
     }
+    let is_taken =
+        |key: &str| [label::CONTAINER, label::UNIT, label::CPU, label::STATE].contains(&key);
+    if let Some((key, _)) = args.label.iter().find(|(key, _)| is_taken(key)) {
+        let what = Usage(format!("the profiler sets the label `{key}` itself"));
+        return Err(hinted(what, "choose another key"));
+    }
     let pyroscope = args
         .push
         .as_deref()
         .map(|url| Pyroscope::new(url, &args.label))
         .transpose()?;
-    let target = args.target.target()?;
+    let mut target = args.target.target()?;
+    if let Some(command) = &mut target.command {
+        for secret in ["CLICKHOUSE_PASSWORD", "PYROSCOPE_PASSWORD"] {
+            command.environment.remove(OsStr::new(secret));
+        }
+    }
     privileges::require_essential()?;
-    let mut probes = args.sampling.probes(DEFAULT_HERTZ)?;
+    let mut probes = args.sampling.probes_and_clock(DEFAULT_HERTZ)?;
     probes.push(Box::new(SignalProbe::fatal_only(CRASH_EVENT)));
     let sources = args.symbols.sources()?;
     let host = match &args.host {
@@ -191,7 +203,7 @@ impl Outlets {
         if let Some(monitor) = &self.monitor {
             monitor.interval(&slice);
         }
-        if let Some(push) = &mut self.push {
+        if let Some(push) = self.push.as_mut().filter(|_| Pyroscope::wants(&slice)) {
             push.send(slice.clone());
         }
         let samples = sample_count(&slice);

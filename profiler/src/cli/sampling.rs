@@ -15,6 +15,7 @@ use crate::{
         },
     },
     event,
+    store::CLOCKS,
 };
 
 #[derive(clap::Args, Clone, Debug)]
@@ -90,6 +91,18 @@ impl SamplingArgs {
         if all.is_empty() || !self.event.is_empty() || (pace.is_some() && !self.wall) {
             for event in event::parse(&self.event)? {
                 all.push(probes::of_event(event, pace.unwrap_or(default))?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// With a clock last, if there is none among them: a history's timeline is drawn from it.
+    pub fn probes_and_clock(&self, default_hertz: u64) -> Result<Vec<Box<dyn Probe>>> {
+        let mut all = self.probes(default_hertz)?;
+        let mut events = all.iter().flat_map(|probe| probe.events());
+        if !events.any(|event| CLOCKS.contains(&&*event.name)) {
+            for clock in event::parse(&[])? {
+                all.push(probes::of_event(clock, Pace::Default(default_hertz))?);
             }
         }
         Ok(all)

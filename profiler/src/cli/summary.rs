@@ -17,7 +17,7 @@ use nix::sys::{
 use super::save::Format;
 use crate::{
     capture::Ending,
-    profile::Profile,
+    profile::{Profile, Rate},
     runtime, symbols,
     terminal::{note, printable, warn},
     view::text::{facts, summary},
@@ -57,7 +57,12 @@ impl Outcome<'_> {
             "there were no samples: the target hardly ran, or the event never happened{kept}"
         ));
         self.profile.about.notes.iter().for_each(note);
-        note("record for longer or at a higher rate (-F); if the program mostly waits, try --wall");
+        let mut events = self.profile.events.iter();
+        if events.any(|(_, event)| matches!(event.rate, Rate::Frequency(_))) {
+            note(
+                "record for longer or at a higher rate (-F); if the program mostly waits, try --wall",
+            );
+        }
     }
 
     fn print_status(&self) {
@@ -82,6 +87,7 @@ impl Outcome<'_> {
         if self.has_hints {
             runtime::hint_notes(self.profile).iter().for_each(note);
         }
+        runtime::caveats(self.profile).for_each(note);
         symbols::missing_symbols(self.profile).iter().for_each(note);
         if let Ok(usage) = getrusage(UsageWho::RUSAGE_SELF) {
             let user_time = Duration::from_micros(

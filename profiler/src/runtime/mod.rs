@@ -58,6 +58,8 @@ struct Engine {
     /// The environment variable from which it takes options.
     variable: &'static str,
     options: &'static str,
+    /// A name in its stacks that needs explaining, and the explanation.
+    caveat: Option<(&'static str, &'static str)>,
     /// What to do about a process that was started without them.
     remedy: &'static str,
 }
@@ -65,6 +67,12 @@ struct Engine {
 pub trait FunctionTable: Send {
     /// Innermost first. Empty if the table does not cover the linker's `address`.
     fn places(&self, address: u64) -> Vec<Place>;
+
+    /// Each function's address and name.
+    fn functions(&self) -> Vec<(u64, String)>;
+
+    /// The addresses of the function that holds `address`.
+    fn extent(&self, address: u64) -> Option<Range<u64>>;
 
     /// Rules for the parts of `addresses` where following the frame pointer would go wrong.
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)>;
@@ -96,6 +104,13 @@ pub fn jit_remedy(profile: &Profile) -> String {
         return "have the program write /tmp/perf-PID.map or a jitdump file".into();
     }
     remedies.join("; ")
+}
+
+/// What a reader should know about the names of generated code in `profile`.
+pub fn caveats(profile: &Profile) -> impl Iterator<Item = &'static str> {
+    let has = |name| (profile.functions.iter()).any(|(id, _)| profile.function_name(id) == name);
+    let caveats = engines_in(profile).filter_map(|engine| engine.caveat);
+    caveats.filter_map(move |(name, words)| has(name).then_some(words))
 }
 
 fn engines() -> impl Iterator<Item = &'static Engine> {

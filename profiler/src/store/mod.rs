@@ -29,7 +29,7 @@ pub use joiner::Joiner;
 pub use keeper::{Keeper, Limits};
 pub use pyroscope::Pyroscope;
 pub use relay::{Relay, STORE_BUSY, STORE_FAILED, sample_count};
-pub use timeline::Timeline;
+pub use timeline::{CLOCKS, Timeline};
 
 use crate::profile::{About, Event, EventId, Profile, Rate, filter::Filter};
 

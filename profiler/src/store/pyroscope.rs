@@ -31,6 +31,11 @@ impl Pyroscope {
         })
     }
 
+    /// Whether there is anything in `slice` to send.
+    pub fn wants(slice: &Profile) -> bool {
+        (slice.samples.iter()).any(|sample| slice.events[sample.event].name != CRASH_EVENT)
+    }
+
     pub fn push(&self, slice: &Profile) -> Result<()> {
         let has_samples = |id| slice.samples.iter().any(|sample| sample.event == id);
         let events = slice
@@ -40,9 +45,6 @@ impl Pyroscope {
         let series = events
             .map(|(id, _)| self.series(slice, id))
             .collect::<Result<Vec<_>>>()?;
-        if series.is_empty() {
-            return Ok(());
-        }
         let mut request = (self.server.request(&format!(
             "{}{ROUTE}",
             self.server.path.trim_end_matches(ROUTE)

@@ -67,7 +67,7 @@ fn go_is_counted_exactly_and_not_timed() -> Outcome {
     let sandbox = Sandbox::new();
     (sandbox.command("go"))
         .env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go"))
-        .args(["build", "-o", "app"])
+        .args(["build", "-ldflags=-s -w", "-o", "app"])
         .arg(workload_source("growing.go"))
         .succeeds();
     let calls = Calls::of(&sandbox, "-f main.descend -- ./app");

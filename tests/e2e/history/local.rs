@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         history_outlives_the_program_and_ranges_compare,
         one_writer_many_readers_and_a_clean_stop,
         a_crash_is_kept_with_its_signal_and_stack,
+        other_events_come_beside_the_clock,
         a_store_of_version_1_opens,
         a_copy_opens_where_nothing_can_be_written,
         a_newer_store_is_refused_untouched,
@@ -114,6 +115,16 @@ fn a_crash_is_kept_with_its_signal_and_stack() -> Outcome {
         stacks(&sandbox, "store --event crash --label signal=SIGSEGV").total(),
         1
     );
+    for command in ["script", "report --stacks 5"] {
+        let listing = sandbox
+            .profiler(&format!("{command} store --event crash"))
+            .succeeds();
+        assert_eq!(
+            listing.stdout.matches("signal=SIGSEGV").count(),
+            1,
+            "{listing:#?}"
+        );
+    }
     Ok(())
 }
 
@@ -122,6 +133,17 @@ fn with_store() -> Sandbox {
     fs::create_dir(sandbox.path("store")).unwrap();
     sandbox.install(fixture("store-1/history.sqlite"), "store/history.sqlite");
     sandbox
+}
+
+fn other_events_come_beside_the_clock() -> Outcome {
+    let sandbox = with_workload()?;
+    (sandbox.profiler("daemon --store store --off-cpu -- sh -c"))
+        .arg("./shares 600 0; sleep 0.1")
+        .succeeds();
+    let [waits, running] =
+        ["off-cpu", "cpu-clock"].map(|event| stacks(&sandbox, &format!("store --event {event}")));
+    assert!(waits.of_comm("sleep").total() > 0 && running.through("main;hot").total() > 0);
+    Ok(())
 }
 
 fn a_store_of_version_1_opens() -> Outcome {

@@ -70,9 +70,11 @@ fn launched_and_running_jvms_have_their_own_names() -> Outcome {
         "{stacks}"
     );
 
-    attach("-XX:+DisableAttachMechanism", "")
-        .0
-        .says(&["it runs with -XX:+DisableAttachMechanism"]);
+    sandbox.write("options", "-XX:+DisableAttachMechanism");
+    for flag in ["-XX:+DisableAttachMechanism", "@options"] {
+        let (ran, _) = attach(flag, "");
+        ran.says(&["it runs with -XX:+DisableAttachMechanism"]);
+    }
     let (_, stacks) = attach("-XX:+PreserveFramePointer", "--no-runtime-hints");
     assert_eq!(stacks.through("Hot.leaf").total(), 0);
     Ok(())

@@ -110,8 +110,18 @@ impl Stacks {
         self.traces.iter().filter(through).map(|t| t.weight).sum()
     }
 
-    /// `count` samples drawn at random, each with a chance in proportion to its value.
+    /// Whether `count` is enough for every occurrence of an event that was not sampled.
+    pub fn has_at_most(&self, count: usize) -> bool {
+        !self.total.is_sampled() && self.total.weight.count <= count as u64
+    }
+
+    /// `count` samples drawn at random, each with a chance in proportion to its value. So few
+    /// crashes or signals that all fit are each given once.
     pub fn draw(&self, count: usize, random: &mut fastrand::Rng) -> Vec<&Trace> {
+        if self.has_at_most(count) {
+            let traces = self.traces.iter();
+            return (traces.flat_map(|trace| vec![trace; trace.weight.count as usize])).collect();
+        }
         let ends = self.traces.iter().scan(0, |end, trace| {
             *end += trace.weight.value.max(0) as u128;
             Some(*end)

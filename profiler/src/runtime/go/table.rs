@@ -231,6 +231,21 @@ impl FunctionTable for Table {
         found.unwrap_or_default()
     }
 
+    fn functions(&self) -> Vec<(u64, String)> {
+        let named = |position| {
+            let (record, entry) = self.function(position)?;
+            self.value(record, PC_TO_STACK, 0)?;
+            Some((entry, text(self.part(0), u32_at(record, NAME)?)?))
+        };
+        (0..self.index().len()).filter_map(named).collect()
+    }
+
+    fn extent(&self, address: u64) -> Option<Range<u64>> {
+        let (record, entry) = self.function(self.rank(address).checked_sub(1)?)?;
+        let (last, _) = self.runs(record, PC_TO_STACK).last()?;
+        Some(entry..entry.checked_add(last.end.into())?).filter(|all| all.contains(&address))
+    }
+
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
         let positions = self.rank(addresses.start).saturating_sub(1)..self.rank(addresses.end);
         let runs = positions

@@ -2,9 +2,12 @@
 
 mod attach;
 
+use std::io::Read;
+
 use anyhow::{Context, ensure};
 
 use super::{Engine, JitProcess, Place, Reach, Runtime};
+use crate::process::Root;
 
 pub struct Jvm;
 
@@ -15,6 +18,11 @@ static ENGINE: Engine = Engine {
     // The first keeps a JVM that predates the last from refusing to start.
     options: "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions \
               -XX:+PreserveFramePointer -XX:+DumpPerfMapAtExit",
+    caveat: Some((
+        "Interpreter",
+        "`Interpreter` stands for Java methods that were not compiled yet, which the JVM does not name; \
+         a longer warm-up, or -XX:CompileThresholdScaling=0.05, leaves fewer",
+    )),
     remedy: "start java (17 or later) with -XX:+PreserveFramePointer, or run `jcmd PID Compiler.perfmap`",
 };
 
@@ -61,11 +69,26 @@ impl Runtime for Jvm {
     }
 }
 
+/// The counters that a JVM shares with its tools. Among them are its options, argument files and all.
+fn performance_data(process: &JitProcess) -> Option<String> {
+    const LARGEST: u64 = 1 << 20;
+    let maps = process.read_proc("maps")?;
+    let mapping = maps.lines().find(|line| line.contains("/hsperfdata_"))?;
+    let path = format!(
+        "/proc/{}/map_files/{}",
+        process.pid,
+        mapping.split_once(' ')?.0
+    );
+    let (file, mut bytes) = (Root::Ours.open(path.as_ref()).ok()?, Vec::new());
+    file.take(LARGEST).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Whether the last word on a flag, in the environment and then on the command line, turns it on.
 fn is_on(process: &JitProcess, flag: &str) -> bool {
-    let settings = ["environ", "cmdline"]
-        .map(|file| process.read_proc(file).unwrap_or_default())
-        .join("\0");
+    let given = ["environ", "cmdline"].map(|file| process.read_proc(file));
+    let settings = [performance_data(process)].into_iter().chain(given);
+    let settings = Vec::from_iter(settings.flatten()).join("\0");
     let mut words = settings.split(['\0', ' ', '=', '"', '\'']).rev();
     words.find_map(|word| word.strip_prefix("-XX:")?.strip_suffix(flag)) == Some("+")
 }

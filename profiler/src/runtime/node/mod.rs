@@ -10,6 +10,7 @@ static ENGINE: Engine = Engine {
     variable: "NODE_OPTIONS",
     // Plain `--perf-basic-prof` also leaves a log file in the working directory.
     options: "--perf-basic-prof-only-functions --interpreted-frames-native-stack",
+    caveat: None,
     remedy: "start node with --perf-basic-prof-only-functions --interpreted-frames-native-stack",
 };
 
@@ -38,7 +39,11 @@ impl Runtime for Node {
         let starts = [" /", " file:", " node:"]
             .iter()
             .filter_map(|start| rest.find(start));
-        let (function, source) = rest.split_at(starts.min().or_else(|| rest.rfind(' '))?);
+        let start = starts
+            .min()
+            .or_else(|| rest.rfind(" ["))
+            .or_else(|| rest.rfind(' '));
+        let (function, source) = rest.split_at(start?);
         let (source, last) = split_number(&source[1..])?;
         let (file, line) = split_number(source).unwrap_or((source, last));
         let file = file.strip_prefix("file://").unwrap_or(file);
@@ -85,6 +90,10 @@ mod tests {
             (
                 "JS:~ node:internal/timers:5:9",
                 Some(("(anonymous timers:5)", "node:internal/timers", 5)),
+            ),
+            (
+                "JS:*spin [worker eval]:3:1",
+                Some(("spin", "[worker eval]", 3)),
             ),
             ("Builtin:ArrayMap", None),
         ] {

@@ -94,6 +94,7 @@ impl Client {
                 idle_ns,
                 host,
                 kernel_release,
+                command_line: "profiler daemon".into(),
                 ..about
             };
         }

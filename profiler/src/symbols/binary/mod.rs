@@ -107,6 +107,7 @@ impl Binary {
             let symbol = self.symbols().holding(address)?;
             Some(symbol.address..symbol.address.checked_add(symbol.size.into())?)
         });
+        let addresses = addresses.or_else(|| self.table.as_ref()?.extent(address));
         let addresses = addresses.or_else(|| self.unwound_extent(address))?;
         let start = self.offset(addresses.start)?;
         Some(start..start.checked_add(addresses.end - addresses.start)?)
@@ -143,7 +144,16 @@ impl Binary {
                 indirect: symbol.indirect,
             })
         });
-        let mut functions: Vec<_> = functions.collect();
+        let own = self.table.iter().flat_map(|table| table.functions());
+        let own = own.filter_map(|(address, name)| {
+            Some(FunctionSymbol {
+                offset: self.offset(address)?,
+                symbol: name.clone(),
+                name,
+                indirect: false,
+            })
+        });
+        let mut functions: Vec<_> = functions.chain(own).collect();
         functions.sort_unstable();
         functions.dedup();
         functions

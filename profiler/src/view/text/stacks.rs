@@ -7,7 +7,7 @@ use console::style;
 use super::{columns::comment, report::write_event_heading};
 use crate::{
     profile::{
-        Event, Profile,
+        Event, LabelValue, Profile,
         analysis::{Site, Stacks, Trace},
     },
     terminal::printable,
@@ -23,7 +23,11 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     write_event_heading(profile, event, &stacks.total, out)?;
-    let key = "Drawn at random, innermost frame first. What shows in two or more is worth a look.";
+    let key = if stacks.has_at_most(drawn.len()) {
+        "All of them, innermost frame first."
+    } else {
+        "Drawn at random, innermost frame first. What shows in two or more is worth a look."
+    };
     comment(key, out)?;
     for (number, trace) in drawn.iter().enumerate() {
         let labels = &profile.labels[trace.labels];
@@ -33,6 +37,12 @@ pub fn write(
         }
         if let Some(tid) = labels.tid.or(labels.pid) {
             heading += &format!(" ({tid})");
+        }
+        for &(key, value) in &labels.others {
+            if let LabelValue::Text(value) = value {
+                let label = format!(" {}={}", profile.texts[key], profile.texts[value]);
+                heading += &printable(&label);
+            }
         }
         writeln!(out, "\n{}", style(heading).bold())?;
         let sites: Vec<_> = stacks.sites(trace).collect();

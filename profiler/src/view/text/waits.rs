@@ -20,6 +20,17 @@ const CALLERS: usize = 2;
 /// Libraries whose insides say nothing about the program.
 const SYSTEM_LIBRARIES: [&str; 5] = ["libc.", "libc-", "libpthread", "ld-", "libstdc++"];
 
+/// Nor do the parts of standard libraries that are compiled into it.
+const SYSTEM_FUNCTIONS: [&str; 7] = [
+    "std::",
+    "<std::",
+    "core::",
+    "<core::",
+    "__gthread_",
+    "runtime.",
+    "syscall.",
+];
+
 /// A heading and up to `most` lines, or nothing if no thread waited.
 pub fn lines(profile: &Profile, stacks: &Stacks, most: usize) -> Vec<String> {
     let mut places = IndexMap::<_, Weight>::new();
@@ -57,6 +68,7 @@ fn place<'a>(stack: &[&'a Symbol]) -> Vec<&'a str> {
     let is_system = |symbol: &Symbol| {
         let mut libraries = SYSTEM_LIBRARIES.iter();
         libraries.any(|prefix| symbol.object.starts_with(prefix))
+            || (SYSTEM_FUNCTIONS.iter()).any(|prefix| symbol.name.starts_with(prefix))
     };
     let mut code = stack.to_vec();
     code.retain(|symbol| symbol.kind.is_some());
@@ -75,4 +87,22 @@ fn place<'a>(stack: &[&'a Symbol]) -> Vec<&'a str> {
         callers.filter(|symbol| is_own(symbol) && (!has_script || is_interpreted(symbol)));
     let shown = call.into_iter().chain(callers.take(CALLERS));
     shown.map(|symbol| &*symbol.name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::profile::analysis::{Stacks, example};
+
+    #[test]
+    fn a_place_is_in_the_program_and_not_in_its_standard_library() {
+        let stack = "main;run;transfer;std::mutex::lock;__gthread_mutex_lock;futex_wait_[k]";
+        let profile = example::profile(&[(stack, 1)]);
+        let stacks = Stacks::new(&profile, example::EVENT);
+        let sites = stacks.sites(&stacks.traces[0]);
+        let symbols = Vec::from_iter(sites.map(|site| stacks.symbol(site.symbol)));
+        assert_eq!(
+            super::place(&symbols),
+            ["std::mutex::lock", "transfer", "run"]
+        );
+    }
 }
