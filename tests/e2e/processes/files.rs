@@ -32,7 +32,12 @@ fn a_deleted_or_replaced_program_keeps_its_names() -> Outcome {
 
 fn a_file_rewritten_in_place_is_another_file() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
-    sandbox.add("chain.c", "gcc -O2 -DLEAF=fern", "other")?;
+    // The same size and layout. GNU ld's own build id would not cover a name.
+    sandbox.add(
+        "chain.c",
+        "gcc -O2 -DLEAF=fern -Wl,--build-id=0x0123456789012345678901234567890123456789",
+        "other",
+    )?;
     sandbox.write("job", "./chain 100; cat other >chain; ./chain 300");
     let all = sandbox.record("-- sh job").of_comm("chain");
     // The first build may be gone before it is named, but must not get the second's names.
