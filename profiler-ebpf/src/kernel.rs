@@ -80,3 +80,22 @@ pub fn read_user_into(bytes: &mut [u8], address: u64) -> bool {
 pub fn address_of<T>(pointer: *const T) -> u64 {
     read(&raw const pointer as u64)
 }
+
+/// A structure whose type the verifier knows. Its members are plain loads, where [`get`] is a call;
+/// but the verifier must be able to follow the pointer from the helper that gave it.
+#[derive(Clone, Copy)]
+pub struct Typed(pub *mut u8);
+
+impl Typed {
+    #[inline(always)]
+    pub fn get<T: Copy>(self, member: Member) -> T {
+        // SAFETY: the verifier checks the load against the type, and the kernel guards it.
+        unsafe { (self.0.wrapping_add(offset(member) as usize).cast::<T>()).read_volatile() }
+    }
+
+    /// What a member points to.
+    #[inline(always)]
+    pub fn follow(self, member: Member) -> Option<Self> {
+        Some(Self(self.get(member))).filter(|it| !it.0.is_null())
+    }
+}

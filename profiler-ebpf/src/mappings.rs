@@ -9,10 +9,9 @@ use profiler_common::{
 use crate::{
     bpf::{Flow, element, repeat},
     code,
-    kernel::{get, has},
+    kernel::{Typed, has},
     ring::{self, Urgency},
     slot::Slot,
-    task::Task,
     vma,
 };
 
@@ -37,13 +36,14 @@ pub struct Mappings {
 
 /// Turns the slot to `task`'s address space.
 #[inline(always)]
-pub fn enter(slot: &mut Slot, task: Task, mm: u64) {
+pub fn enter(slot: &mut Slot, task: Typed, mm: Typed) {
     let mappings = &mut slot.mappings;
-    (mappings.task, mappings.mm, mappings.mm_id) = (task.0, mm, get(mm, Member::MmId));
+    (mappings.task, mappings.mm, mappings.mm_id) =
+        (task.0 as u64, mm.0 as u64, mm.get(Member::MmId));
     // Since Linux 6.4, every change to an address space is counted. Before, nothing is trusted
     // from one sample to the next.
     let changes = if has(Member::MmChanges) {
-        get::<u32>(mm, Member::MmChanges).into()
+        mm.get::<u32>(Member::MmChanges).into()
     } else {
         mappings.version
     };

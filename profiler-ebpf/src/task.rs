@@ -5,7 +5,7 @@ use profiler_common::layout::Member;
 
 use crate::{
     bpf::{fresh, opaque},
-    kernel::{address_of, get, offset, read},
+    kernel::{Typed, address_of, get, offset, read},
     maps::SETTINGS,
 };
 
@@ -70,11 +70,23 @@ pub fn current_ids() -> Ids {
     }
 }
 
-/// The address of the registers that the current thread had when it last left user mode.
+#[inline(always)]
+pub fn current_typed() -> Typed {
+    // SAFETY: the helper takes nothing and cannot fail.
+    Typed(unsafe { helper::bpf_get_current_task_btf() }.cast())
+}
+
+/// The registers that `task` had when it last left user mode.
+#[inline(always)]
+pub fn registers(task: Typed) -> *const u8 {
+    // SAFETY: the verifier checks that this is a task.
+    unsafe { helper::bpf_task_pt_regs(task.0.cast()) as _ }
+}
+
+/// The address of those of the current thread.
 #[inline(always)]
 pub fn user_registers() -> u64 {
-    // SAFETY: the one helper is given what the other returns.
-    address_of(unsafe { helper::bpf_task_pt_regs(helper::bpf_get_current_task_btf()) } as *const u8)
+    address_of(registers(current_typed()))
 }
 
 #[inline(always)]

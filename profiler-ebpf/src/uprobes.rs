@@ -14,9 +14,10 @@ use profiler_common::{
 
 use crate::{
     bpf::{Flow, repeat},
-    kernel::{get, has, read_user},
+    kernel::{Typed, get, has, read_user},
     ring::{self, Urgency},
     slot::{Slot, Tailed},
+    task,
 };
 
 /// `MAX_URETPROBE_DEPTH`.
@@ -28,22 +29,25 @@ const AFTER_SYSTEM_CALL: u64 = 13;
 
 /// The address of that page, or 0.
 #[inline(always)]
-pub fn page(mm: u64) -> u64 {
+pub fn page(mm: Typed) -> u64 {
     if !has(Member::MmUprobeArea) {
         return 0;
     }
-    match get(mm, Member::MmUprobeArea) {
-        0 => 0,
-        area => get(area, Member::UprobeAreaAddress),
-    }
+    let area = mm.follow(Member::MmUprobeArea);
+    area.map_or(0, |area| area.get(Member::UprobeAreaAddress))
+}
+
+#[inline(always)]
+pub fn current_page() -> u64 {
+    task::current_typed().follow(Member::TaskMm).map_or(0, page)
 }
 
 /// Moves a thread that has just trapped on a probe back to the probed instruction.
 ///
 /// Until the kernel has found the probe, the thread is one byte on, as if a `push` or `ret` had run.
 #[inline(always)]
-pub fn undo_trap(slot: &mut Slot) {
-    if has(Member::TaskUprobes) && get::<u64>(slot.mappings.task, Member::TaskUprobes) != 0 {
+pub fn undo_trap(slot: &mut Slot, task: Typed) {
+    if has(Member::TaskUprobes) && task.follow(Member::TaskUprobes).is_some() {
         step_back(slot);
     }
 }

@@ -14,13 +14,11 @@ use profiler_common::{
 
 use crate::{
     bpf::{Flow, element, fresh, opaque, repeat},
-    kernel::{get, read_into, read_user, read_user_into},
+    kernel::{Typed, read_into, read_user, read_user_into},
     mappings,
     maps::SETTINGS,
     slot::{Slot, Tailed},
-    table,
-    task::{self, Task},
-    uprobes,
+    table, task, uprobes,
 };
 
 /// The part of the stack that was read last. One read serves every frame in the same page.
@@ -36,25 +34,25 @@ pub struct Window {
     pub sent_pages: [u64; KEPT_PAGES],
 }
 
-/// Sets the slot to walk `task`, whose user registers are at `registers`. Fails if the thread has
-/// no user side: it is the kernel's own, or its program is gone in `exit` or `execve`.
+/// Sets the slot to walk `task`. Fails if the thread has no user side: it is the kernel's own, or
+/// its program is gone in `exit` or `execve`.
 #[inline(always)]
-pub fn begin(slot: &mut Slot, task: Task, registers: u64) -> bool {
-    let mm: u64 = get(task.0, Member::TaskMm);
+pub fn begin(slot: &mut Slot, task: Typed) -> bool {
     // `execve` sets `start_code` at its very end. Until then the registers are the old program's.
-    if mm == 0 || get::<u64>(mm, Member::MmStartCode) == 0 {
+    let mm = task.follow(Member::TaskMm);
+    let Some(mm) = mm.filter(|mm| mm.get::<u64>(Member::MmStartCode) != 0) else {
         return false;
-    }
+    };
     let cursor = &mut slot.resume.cursor;
     read_into(
         &mut bytemuck::bytes_of_mut(&mut cursor.registers)[..PT_REGS_BYTES],
-        registers,
+        task::registers(task) as u64,
     );
     // Workers such as io_uring's share a process's memory, but never leave the kernel.
     if cursor.registers.get(IP) == 0 && cursor.registers.get(SP) == 0 {
         return false;
     }
-    cursor.first_sp = get(mm, Member::MmStartStack);
+    cursor.first_sp = mm.get(Member::MmStartStack);
     cursor.begin();
     mappings::enter(slot, task, mm);
     slot.uprobe_page = uprobes::page(mm);
@@ -68,10 +66,11 @@ pub fn begin(slot: &mut Slot, task: Task, registers: u64) -> bool {
 /// Fills `slot.user_stack`, with the hash of its frames as its id. Fails as [`begin`] does.
 #[inline(always)]
 pub fn user_stack(slot: &mut Slot) -> bool {
-    if !begin(slot, Task::current(), task::user_registers()) {
+    let task = task::current_typed();
+    if !begin(slot, task) {
         return false;
     }
-    uprobes::undo_trap(slot);
+    uprobes::undo_trap(slot, task);
     // The tables and the step are for 64-bit code, so of any other only the leaf is taken.
     let depth = if slot.resume.cursor.registers.is_64_bit() {
         MAX_USER_FRAMES as u32

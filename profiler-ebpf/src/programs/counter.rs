@@ -23,7 +23,7 @@ pub fn on_overflow(context: PerfEventContext) -> u32 {
         return 0;
     };
     let cookie = bpf::cookie(&context);
-    let Some(ids) = target::current().filter(|_| context.pid() != 0 || !is_idling(data.regs.rsp))
+    let Some(ids) = target::current().filter(|ids| ids.tid != 0 || !is_idling(data.regs.rsp))
     else {
         return 0;
     };
@@ -45,7 +45,10 @@ pub fn on_overflow(context: PerfEventContext) -> u32 {
 /// Interrupts and softirqs that land on the idle task are real work, and run on another stack.
 #[inline(always)]
 fn is_idling(sp: u64) -> bool {
-    sp >= get(Task::current().0, Member::TaskStack) && sp <= task::user_registers()
+    let task = Task::current().0;
+    get::<u32>(task, Member::TaskPid) == 0
+        && sp >= get(task, Member::TaskStack)
+        && sp <= task::user_registers()
 }
 
 /// The kernel keeps no count of the overflows for which it does not run us. But a timer that was
@@ -56,10 +59,9 @@ fn count_skipped_ticks(context: &PerfEventContext, cpu: &mut CpuState, period: u
     let due_ns: u64 = get(event, Member::PerfTimerExpiry);
     let gap = due_ns.wrapping_sub(cpu.last_tick_ns);
     // The timer does not run us on an idle CPU either, so the thread must not have left it since.
-    let task = Task::current().0;
-    let switches = get::<u64>(task, Member::TaskSleeps) + get::<u64>(task, Member::TaskPreemptions);
-    // A new thread often gets the `task_struct` of the last one to end.
-    let run = mix(mix(task, context.pid().into()), switches);
+    let task = task::current_typed();
+    let switches = task.get::<u64>(Member::TaskSleeps) + task.get::<u64>(Member::TaskPreemptions);
+    let run = mix(mix(0, task.get::<u32>(Member::TaskPid).into()), switches);
     if mem::replace(&mut cpu.last_tick_run, run) == run
         && cpu.last_tick_ns != 0
         && period != 0

@@ -13,17 +13,16 @@ use profiler_common::{
     calls::point::action,
     counts::Loss,
     heap::{Allocation, Block, HeapCounts, HeapSettings, Request, event, signature, weigh},
-    layout::Member,
 };
 
 use super::calls::point::{self, Hit, registers, thread_number};
 use crate::{
     bpf::{self, fresh},
-    kernel::{get, read_user},
+    kernel::read_user,
     maps::{count_losses, value},
     sample::{self, Stacks},
     slot::Claim,
-    task::{Ids, Task},
+    task::Ids,
     uprobes,
 };
 
@@ -118,7 +117,7 @@ fn enter(context: &ProbeContext, ids: Ids, hit: &Hit) {
 #[inline(always)]
 fn encloses(outer: &Request, slot: u64) -> bool {
     let expected = match outer.word {
-        0 => uprobes::page(get(Task::current().0, Member::TaskMm)),
+        0 => uprobes::current_page(),
         word => word,
     };
     slot <= outer.slot && read_user::<u64>(outer.slot) == expected

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     bpf::fresh,
     copy::{self, UserMemory},
-    kernel::{address_of, get},
+    kernel::{Typed, get},
     maps::{SETTINGS, entry},
     python,
     ring::{self, Urgency},
@@ -98,10 +98,8 @@ pub fn add_stacks(slot: &mut Slot, task: Task, held: Held) -> bool {
 
 /// Sends the user stack for userspace to walk, and gives its id. This can sleep.
 #[inline(always)]
-pub fn copy_user_stack(slot: &mut Slot, task: Task, held: Held) -> Option<StackId> {
-    // SAFETY: the iterator holds the task.
-    let registers = address_of(unsafe { helper::bpf_task_pt_regs(held) } as *const u8);
-    if !walk::begin(slot, task, registers) {
+pub fn copy_user_stack(slot: &mut Slot, held: Held) -> Option<StackId> {
+    if !walk::begin(slot, Typed(held.cast())) {
         return Some(NO_STACK);
     }
     slot.user_stack.head.header = slot.header(Kind::UserStack);

@@ -104,7 +104,7 @@ fn complete(slot: &mut Slot, held: Held, sweep: &Sweep) {
     if !ring::has_room_for((fresh(&SETTINGS.ring_bytes) / 2).into()) {
         return ask_for_another(slot, sweep);
     }
-    if let Some(stack) = stranger::copy_user_stack(slot, task, held)
+    if let Some(stack) = stranger::copy_user_stack(slot, held)
         && !has_run(task, switches)
         && let Some(thread) = account::find(task)
     {

@@ -112,7 +112,7 @@ fn enter(context: &ProbeContext, ids: Ids, hit: &Hit) {
             return;
         }
         // A tail call takes its caller's place, as it does on the stack.
-        if return_address == uprobes::page(get(Task::current().0, Member::TaskMm)) {
+        if return_address == uprobes::current_page() {
             return_address = last.return_address;
             end(thread, true);
         } else if !is_same && last.return_address == return_address {

@@ -18,13 +18,12 @@ use profiler_common::{
 use super::{CALL_SETTINGS, point::registers};
 use crate::{
     bpf::{self, fresh},
-    kernel::get,
     mappings,
     maps::{count_losses, entry, value},
     ring::{self, Urgency},
     sample::{self, Stacks},
     slot::{Claim, Slot},
-    task::{Task, current_ids},
+    task::{self, current_ids},
 };
 
 #[map]
@@ -72,8 +71,11 @@ fn add(context: &ProbeContext, return_address: u64, function: u32) -> Option<u32
 /// for want of one.
 #[inline(never)]
 fn announce(slot: &mut Slot, ip: u64, return_address: u64) {
-    let task = Task::current();
-    mappings::enter(slot, task, get(task.0, Member::TaskMm));
+    let task = task::current_typed();
+    let Some(mm) = task.follow(Member::TaskMm) else {
+        return;
+    };
+    mappings::enter(slot, task, mm);
     let (callee, caller) = (frame(slot, ip), frame(slot, return_address.wrapping_sub(1)));
     let (header, id) = (
         slot.header(Kind::UserStack),
