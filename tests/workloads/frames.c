@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <ucontext.h>
 #include <unistd.h>
 #include "spin.h"
 
@@ -87,6 +88,23 @@ FRAME void through_generated(void)
     NO_TAIL_CALL();
 }
 
+FRAME void coroutine(void)
+{
+    spin();
+    NO_TAIL_CALL();
+}
+
+static void switch_stacks(void)
+{
+    static char stack[1 << 16];
+    static ucontext_t back, context;
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    context.uc_link = &back;
+    makecontext(&context, coroutine, 0);
+    swapcontext(&back, &context);
+}
+
 int main(int argc, char **argv)
 {
     budget = atof(argv[argc - 1]);
@@ -104,6 +122,8 @@ int main(int argc, char **argv)
         realigned(argc * 16);
     else if (!strcmp(argv[1], "generated"))
         through_generated();
+    else if (!strcmp(argv[1], "coroutine"))
+        switch_stacks();
     else if (!strcmp(argv[1], "huge"))
         huge(argc);
     else

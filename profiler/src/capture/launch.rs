@@ -25,8 +25,16 @@ pub struct Launch {
     pub environment: BTreeMap<OsString, OsString>,
     /// Who to run as, if not as ourselves.
     pub user: Option<Invoker>,
-    /// Whether it gets /dev/null in place of our terminal.
-    pub is_silenced: bool,
+    pub streams: Streams,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Streams {
+    Ours,
+    /// Its stdout goes to our stderr, since a recording goes to our stdout.
+    Stderr,
+    /// It gets /dev/null in place of our terminal.
+    Null,
 }
 
 /// A process that waits just short of `execve`. If this is dropped, it ends without running.
@@ -44,12 +52,14 @@ impl Launch {
             .args(&self.words[1..])
             .env_clear()
             .envs(&self.environment);
-        if self.is_silenced {
-            command
+        match self.streams {
+            Streams::Ours => &mut command,
+            Streams::Stderr => command.stdout(io::stderr()),
+            Streams::Null => command
                 .stdin(Stdio::null())
                 .stdout(Stdio::null())
-                .stderr(Stdio::null());
-        }
+                .stderr(Stdio::null()),
+        };
         let user = self.user.map(|user| (user, user.groups()));
         let ((mut gate_exit, gate), (mut pid_reader, mut pid_writer)) = (io::pipe()?, io::pipe()?);
         let our_end_of_gate = gate.as_raw_fd();

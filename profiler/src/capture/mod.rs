@@ -29,7 +29,7 @@ pub use btf::Btf;
 pub use cpus::{online_cpus, parse_cpu_list};
 pub use feed::{Arrival, Feed};
 pub use kernel::Kernel;
-pub use launch::{Launch, Launched, status_code};
+pub use launch::{Launch, Launched, Streams, status_code};
 pub use ledger::Ledger;
 pub use probe::{Labeller, Probe};
 pub use session::{Ending, Options, Progress, run};

@@ -80,7 +80,11 @@ pub fn setcap_command() -> String {
         .map(|wanted| wanted.name.to_lowercase())
         .collect();
     let program = std::env::current_exe().unwrap_or("profiler".into());
-    format!("sudo setcap {}=ep {}", names.join(","), program.display())
+    // Whoever can run it could then read any file.
+    let (names, program) = (names.join(","), program.display());
+    format!(
+        "sudo chown $USER {program} && sudo chmod 700 {program} && sudo setcap {names}=ep {program}"
+    )
 }
 
 pub fn require_essential() -> Result<()> {

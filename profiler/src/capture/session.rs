@@ -16,6 +16,7 @@ use super::{
     drain::Drain,
     feed::{self, Feeder},
     privileges,
+    shared::Shared,
     stop::{Attached, Command, Interrupts},
 };
 use crate::terminal;
@@ -172,10 +173,16 @@ impl Session<'_, '_> {
     ) -> Result<Ending> {
         self.drain.start()?;
         (self.options.on_progress)(Progress::Started);
-        let mut command = Command::watch(launched.map(Launched::release).transpose()?)?;
+        let follows_command = self.options.target.scope.follows_command;
+        let family = follows_command.then(|| Shared::map(&self.drain.kernel.ebpf, "TARGETS"));
+        let child = launched.map(Launched::release).transpose()?;
+        let mut command = Command::watch(child, family.transpose()?)?;
         let outcome = self.sample(&mut command).await;
         self.options.stopper.stop();
         let last = self.drain.stop().and_then(|()| self.drain.collect(true));
+        if let Some(note) = command.orphans() {
+            self.drain.ledger.batch.about.add_note(&note);
+        }
         let last = last.map(|until_ns| self.drain.take_batch(until_ns, true));
         let kernel_time = self.drain.kernel.time_spent();
         log::debug!(

@@ -22,7 +22,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::Scope;
+use super::{Scope, shared::Shared};
 
 /// Ends a capture from another thread.
 #[derive(Clone, Default)]
@@ -76,13 +76,47 @@ impl Interrupts {
 pub struct Command {
     child: Option<Child>,
     exits: unix::Signal,
+    /// The target filter's bitmap, if it follows the command.
+    family: Option<Shared<u64>>,
 }
 
 impl Command {
-    pub fn watch(child: Option<Child>) -> Result<Self> {
+    pub fn watch(child: Option<Child>, family: Option<Shared<u64>>) -> Result<Self> {
         Ok(Self {
             child,
             exits: unix::signal(SignalKind::child())?,
+            family,
+        })
+    }
+
+    /// The living processes that it has started, at any remove.
+    fn descendants(&self) -> Vec<i32> {
+        let own = self.child.as_ref().map(|child| child.id() as i32);
+        let words = self.family.iter().flat_map(|bitmap| bitmap.each(0));
+        let words = (0..)
+            .step_by(64)
+            .zip(words.map(|word| word[0].load(Ordering::Relaxed)));
+        let marked = words
+            .filter(|&(_, word)| word != 0)
+            .flat_map(|(first, word)| {
+                (0..64).filter_map(move |bit| (word >> bit & 1 == 1).then_some(first + bit))
+            });
+        let lives = |pid| {
+            Process::new(pid)
+                .and_then(|it| it.stat())
+                .is_ok_and(|stat| stat.state != 'Z')
+        };
+        marked
+            .filter(|&pid| Some(pid) != own && lives(pid))
+            .collect()
+    }
+
+    /// A note, if it has ended and left processes running.
+    pub fn orphans(&mut self) -> Option<String> {
+        self.child.as_mut()?.try_wait().ok()??;
+        let pids = Vec::from_iter(self.descendants().iter().take(8).map(i32::to_string)).join(",");
+        (!pids.is_empty()).then(|| {
+            format!("the capture ended with the command, which left processes running: -p {pids} follows them")
         })
     }
 
@@ -99,13 +133,16 @@ impl Command {
         }
     }
 
-    /// Ends it if it is still running. Gives its status only if it ended by itself.
+    /// Ends it, and its descendants, if it is still running. Gives its status only if it ended by itself.
     pub async fn end(mut self, was_interrupted: bool) -> Option<ExitStatus> {
         let pid = Pid::from_raw(self.child.as_ref()?.id() as i32);
         // Ctrl-C at a terminal reaches the command too, which may need a moment.
         let patience = Duration::from_millis(if was_interrupted { 200 } else { 0 });
         if let Ok(status) = timeout(patience, self.ended()).await {
             return status;
+        }
+        for descendant in self.descendants() {
+            let _ = kill(Pid::from_raw(descendant), Signal::SIGTERM);
         }
         for (signal, patience) in [(Signal::SIGTERM, 5), (Signal::SIGKILL, 1)] {
             let _ = kill(pid, signal);

@@ -1,6 +1,10 @@
 //! `profiler record`.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 
@@ -12,7 +16,11 @@ use super::{
     symbols::SymbolArgs,
     target::TargetArgs,
 };
-use crate::{capture::Options, profile::Profile, recorder};
+use crate::{
+    capture::{Options, Streams},
+    profile::Profile,
+    recorder,
+};
 
 /// With the time to name it, this keeps what a kill can cost under 10 s.
 const CHECKPOINT: Duration = Duration::from_secs(4);
@@ -66,7 +74,14 @@ fn parse_call_graph(mode: &str) -> Result<CallGraph, &'static str> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = args.target.target()?;
+    let mut target = args.target.target()?;
+    if let Some(command) = target
+        .command
+        .as_mut()
+        .filter(|_| args.output == Path::new("-"))
+    {
+        command.streams = Streams::Stderr;
+    }
     crate::capture::privileges::require_essential()?;
     let is_wide = target.scope.is_machine_wide() || target.scope.cgroup.is_some();
     let mut probes = args.sampling.probes(if is_wide { 99 } else { 999 })?;

@@ -5,7 +5,7 @@ use std::{env, ffi::OsString, path::PathBuf, time::Duration};
 use anyhow::Result;
 
 use crate::{
-    capture::{Launch, Scope, Target, parse_cpu_list},
+    capture::{Launch, Scope, Streams, Target, parse_cpu_list},
     invoker::Invoker,
 };
 
@@ -76,7 +76,7 @@ impl TargetArgs {
                 words: self.command.clone(),
                 environment,
                 user,
-                is_silenced: false,
+                streams: Streams::Ours,
             }
         });
         Ok(Target {

@@ -13,7 +13,7 @@ use super::{
     target::{TargetArgs, describe, parse_duration},
 };
 use crate::{
-    capture::{Ending, Options, Progress, privileges},
+    capture::{Ending, Options, Progress, Streams, privileges},
     profile::Profile,
     recorder,
     terminal::{note, printable},
@@ -118,7 +118,7 @@ fn browse(args: &Args, mut options: Options<'_>) -> Result<Ending> {
     let title = describe(&options.target);
     let (sources, source_dirs) = (args.symbols.sources()?, args.source.dirs()?);
     if let Some(command) = &mut options.target.command {
-        command.is_silenced = true;
+        command.streams = Streams::Null;
     }
     let stopper = options.stopper.clone();
     let (start, started) = mpsc::channel();

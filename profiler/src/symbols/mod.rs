@@ -21,4 +21,4 @@ pub use binary::{Binary, FunctionSymbol};
 pub use later::name_later;
 pub use missing::missing_symbols;
 pub use namer::Namer;
-pub use search::Sources;
+pub use search::{Sources, local_debug_frames};

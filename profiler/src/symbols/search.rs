@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::Object;
 
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{self, Hint},
-    process::Root,
+    process::{MappedFile, Root},
     shield::shielded,
 };
 
@@ -98,6 +99,19 @@ impl<'a> Wanted<'a> {
         }
         Ok(())
     }
+}
+
+/// A debug file with `.debug_frame`, from the usual places. A walk cannot wait for a download.
+pub fn local_debug_frames(mapped: &MappedFile) -> Option<Bytes> {
+    let program = Opened::new(mapped.file.try_clone().ok()?, &mapped.root, &mapped.path).ok()?;
+    let (wanted, mut search) = (Wanted::like(&program.elf), Search::new(Sources::default()));
+    if program.elf.has_dwarf() || (wanted.build_id.is_empty() && wanted.link.is_none()) {
+        return None;
+    }
+    let found = search.first(wanted, &search.candidates(wanted), |elf| {
+        elf.has(".debug_frame")
+    });
+    Some(found?.elf.bytes)
 }
 
 type Candidate = (Root, PathBuf);

@@ -22,6 +22,10 @@ pub const ENCODING: Encoding = Encoding {
 /// `mov rax, 15; syscall`: the signal trampoline, for which musl and Go have no CFI.
 pub const SIGRETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 
+/// `mov rsp, rbx; mov rdi, [rsp]; test rdi, rdi`: where a function that `makecontext` started returns to.
+pub const START_CONTEXT: &[u8] = b"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
+pub const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
+
 /// glibc ends the CFI of `clone` just before its `syscall`, because the child wakes up on another
 /// stack. For the parent, the last rule holds through these few instructions more.
 pub const SYSCALL: &[u8] = b"\x0f\x05";

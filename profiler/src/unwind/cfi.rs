@@ -152,6 +152,21 @@ impl CallFrames {
                 index,
             });
         }
+        self.add_debug_frame(file);
+    }
+
+    pub fn has_debug_frame(&self) -> bool {
+        !self.debug_frame.is_empty()
+    }
+
+    /// Stripping moves `.debug_frame` to the debug file.
+    pub fn add_debug_file(&mut self, debug: &[u8]) {
+        if let Ok(file) = ElfFile64::parse(debug) {
+            self.add_debug_frame(&file);
+        }
+    }
+
+    fn add_debug_frame(&mut self, file: &ElfFile64<'_, object::LittleEndian>) {
         // Go's describes neither saved frame pointers nor switches of stack; its frame pointers do.
         if file.section_by_name(".go.buildinfo").is_none()
             && let Some(section) = file.section_by_name(".debug_frame")

@@ -44,6 +44,7 @@ pub fn rules(
             canvas.paint_section(&section, segment);
         }
     }
+    canvas.paint_context_entries();
     let mut next = 0;
     let runs = canvas.bytes.chunk_by(PartialEq::eq).map(|run| {
         next += run.len();
@@ -83,17 +84,32 @@ impl Canvas<'_> {
         }
     }
 
+    /// The offsets at which `code` is, in the page or just outside it.
+    fn find(&self, code: &[u8]) -> Vec<u64> {
+        const MARGIN: u64 = 16;
+        let from = self.start.saturating_sub(MARGIN);
+        let bytes = self.elf.get(from as usize..).unwrap_or_default();
+        let bytes = &bytes[..bytes.len().min((PAGE_BYTES + 2 * MARGIN) as usize)];
+        let found = memchr::memmem::find_iter(bytes, code);
+        found.map(|at| from + at as u64).collect()
+    }
+
     fn paint_signal_trampolines(&mut self) {
-        let length = arch::SIGRETURN.len() as u64;
-        let from = self.start.saturating_sub(length);
-        let code = self.elf.get(from as usize..).unwrap_or_default();
-        let code = &code[..code.len().min((PAGE_BYTES + 2 * length) as usize)];
-        for found in memchr::memmem::find_iter(code, arch::SIGRETURN) {
+        for offset in self.find(arch::SIGRETURN) {
             // The handler returns to its first byte, which is looked up one earlier.
-            let offset = from + found as u64;
+            let end = offset + arch::SIGRETURN.len() as u64;
+            self.paint(offset.saturating_sub(1)..end, Rule::of_kind(kind::SIGNAL));
+        }
+    }
+
+    /// A coroutine's stack ends in a return address that no call put there.
+    fn paint_context_entries(&mut self) {
+        for offset in self.find(arch::START_CONTEXT) {
+            let before = &self.elf[..offset as usize];
+            let entry = before.strip_suffix(arch::ENDBR64).unwrap_or(before).len() as u64;
             self.paint(
-                offset.saturating_sub(1)..offset + length,
-                Rule::of_kind(kind::SIGNAL),
+                entry.saturating_sub(1)..entry,
+                Rule::of_kind(kind::OUTERMOST),
             );
         }
     }

@@ -15,6 +15,7 @@ use crate::{
     process::MappedFile,
     runtime::{self, FunctionTable},
     shield::shielded,
+    symbols,
 };
 
 /// The bytes behind a code id.
@@ -30,6 +31,16 @@ impl AsRef<[u8]> for Contents {
     fn as_ref(&self) -> &[u8] {
         self.0.bytes()
     }
+}
+
+fn call_frames(file: &MappedFile) -> CallFrames {
+    let mut frames = CallFrames::parse(file.bytes());
+    if !frames.has_debug_frame()
+        && let Some(debug) = symbols::local_debug_frames(file)
+    {
+        frames.add_debug_file(&debug);
+    }
+    frames
 }
 
 pub struct Tables {
@@ -64,7 +75,7 @@ impl Tables {
                     let (frames, runtime) = self.frames.entry(frame.code()).or_insert_with(|| {
                         let bytes = Bytes::from_owner(Contents(source.file.clone()));
                         (
-                            CallFrames::parse(elf),
+                            call_frames(&source.file),
                             runtime::function_table(&bytes).ok().flatten(),
                         )
                     });

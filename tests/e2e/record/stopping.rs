@@ -4,7 +4,7 @@ use std::fs;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests, wait_until};
+use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests, wait_until};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -12,6 +12,8 @@ pub fn tests() -> Vec<Test> {
         signals_stop_it_with_a_whole_file,
         the_targets_end_stops_it,
         the_duration_ends_the_command,
+        descendants_are_ended_with_it_or_named,
+        a_recording_on_stdout_is_not_mixed_with_the_commands_output,
         a_killed_recording_opens_and_leaves_nothing_attached,
         the_earlier_recording_is_kept_as_old,
     ]
@@ -68,6 +70,33 @@ fn the_targets_end_stops_it() -> Outcome {
         .folded()
         .of_comm("chain")
         .assert_through("main;outer;inner;leaf", 95.0);
+    Ok(())
+}
+
+fn descendants_are_ended_with_it_or_named() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    // This returns only when all who hold its output have ended.
+    sandbox.write("job", "./chain 10000000 & wait");
+    sandbox
+        .profiler("record --duration 0.5 -- sh job")
+        .succeeds();
+    sandbox.write("job", "sleep 1000 & echo $!; ./chain 50");
+    let mut profiler = sandbox.profiler("record -- sh job").start();
+    profiler.await_phrase("Wrote");
+    let printed = profiler.printed();
+    printed.says(&[&format!(
+        "left processes running: -p {}",
+        printed.stdout.lines().next().unwrap()
+    )]);
+    Ok(())
+}
+
+fn a_recording_on_stdout_is_not_mixed_with_the_commands_output() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let script =
+        format!("'{PROFILER}' record -o - -- sh -c 'echo hello; ./chain 50' >profile.pb.gz");
+    sandbox.shell(&script).says(&["hello\n"]);
+    assert!(sandbox.folded().through("inner;leaf").total() > 0);
     Ok(())
 }
 

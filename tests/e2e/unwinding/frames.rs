@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Test> {
         a_huge_frame_is_crossed_from_the_first_sample,
         a_fault_that_grows_the_stack_has_callers,
         signal_frames_lead_to_the_interrupted_function,
+        a_coroutines_stack_is_whole,
         the_vdso_has_callers,
         plt_stubs_have_callers,
         kernel_frames_sit_on_the_user_stack,
@@ -71,6 +72,12 @@ fn signal_frames_lead_to_the_interrupted_function() -> Outcome {
             .through("handler;spin")
             .assert_through("main;interrupted", 100.0);
     }
+    Ok(())
+}
+
+fn a_coroutines_stack_is_whole() -> Outcome {
+    let spinning = frames("coroutine")?.through("spin");
+    spinning.assert_through("coroutine;spin", 100.0);
     Ok(())
 }
 

@@ -5,6 +5,7 @@ use crate::support::{CommandExt, Outcome, Sandbox, Test, need, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         every_compiler_and_linker_gives_the_same_chain,
+        unwind_data_is_found_in_a_debug_file,
         rust_is_whole,
         frame_pointers_do_without_unwind_data,
         a_file_without_section_headers_keeps_its_depth,
@@ -38,6 +39,15 @@ fn every_compiler_and_linker_gives_the_same_chain() -> Outcome {
             "{line}:\n{spinning}"
         );
     }
+    Ok(())
+}
+
+fn unwind_data_is_found_in_a_debug_file() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2 -g -fno-asynchronous-unwind-tables")?;
+    sandbox
+        .shell("objcopy --only-keep-debug chain apart; objcopy -S --add-gnu-debuglink=apart chain");
+    let spinning = sandbox.record("-- ./chain 100").through("leaf");
+    spinning.assert_through(CHAIN, 100.0);
     Ok(())
 }
 

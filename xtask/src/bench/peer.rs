@@ -1,6 +1,6 @@
 //! The sampling profilers that are compared: how to run each, and how to read its stacks.
 
-use std::process::Command;
+use std::{fs::File, process::Command};
 
 use anyhow::Result;
 
@@ -89,14 +89,17 @@ impl Peer {
                 bpftrace(bench, REPORT, &script)?
             }
             // It does not follow children.
-            ProfileBee => bench.command(&format!(
-                "probee --dwarf -f {rate} -t 600000 -o {REPORT}.folded {}",
-                if workload.reach == Reach::Process {
-                    &target
-                } else {
-                    "--group-by-process --skip-idle"
-                }
-            )),
+            ProfileBee => with_tracefs(
+                bench,
+                &format!(
+                    "probee --dwarf -f {rate} -t 600000 -o {REPORT}.folded {}",
+                    if workload.reach == Reach::Process {
+                        &target
+                    } else {
+                        "--group-by-process --skip-idle"
+                    }
+                ),
+            ),
         })
     }
 
@@ -140,11 +143,17 @@ impl Peer {
     }
 }
 
-/// Runs `script`, with its output in the file `name`. bpftrace needs tracefs, so that is mounted in
-/// a namespace of its own.
+/// Runs `script`, with its output in the file `name`.
 pub fn bpftrace(bench: &Bench, name: &str, script: &str) -> Result<Command> {
-    let mut command = bench.command_to(name, "unshare --mount sh -c")?;
-    command.arg(r#"mount -t debugfs none /sys/kernel/debug; mount -t tracefs none /sys/kernel/tracing; exec bpftrace "$@""#);
-    command.args(["sh", "-e", script]);
+    let mut command = with_tracefs(bench, "bpftrace -e");
+    command.arg(script).stdout(File::create(bench.path(name))?);
     Ok(command)
+}
+
+/// For a peer that needs tracefs, which is mounted in a namespace of its own.
+fn with_tracefs(bench: &Bench, line: &str) -> Command {
+    let mut command = bench.command("unshare --mount sh -c");
+    command.arg(r#"mount -t debugfs none /sys/kernel/debug; mount -t tracefs none /sys/kernel/tracing; exec "$@""#);
+    command.arg("sh").args(line.split_whitespace());
+    command
 }

@@ -189,7 +189,8 @@ fn narrow(mut profile: Profile, filter: &Filter, name: &str) -> Result<Profile> 
             hint,
         ))
     } else {
-        let hint = "record for longer or at a higher rate (-F); if the program mostly waits, record with --off-cpu";
+        let hint =
+            "record for longer or at a higher rate (-F); if the program mostly waits, try --wall";
         Err(failure(
             format!(
                 "{name} has no samples{}",

@@ -114,7 +114,7 @@ impl<'a> Counter<'a> {
         log::debug!("counting has begun");
 
         self.runtime.block_on(async {
-            let mut command = Command::watch(child)?;
+            let mut command = Command::watch(child, None)?;
             let mut ticks = self.interval.map(|period| {
                 let mut ticks = interval_at((start + period).into(), period);
                 ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
