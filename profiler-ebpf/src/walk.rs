@@ -27,6 +27,8 @@ pub struct Window {
     pub page: Tailed<Word, u64, { PAGE_BYTES as usize / 8 }>,
     start: u64,
     length: u64,
+    /// Above the main thread's first frame are only its arguments and environment.
+    first_sp: u64,
     /// Where a copy for userspace, which borrows `page`, ends.
     pub copy_end: u64,
     /// The digest of `page`, and of each page that userspace keeps for this slot.
@@ -53,6 +55,7 @@ pub fn begin(slot: &mut Slot, task: Typed) -> bool {
         return false;
     }
     cursor.first_sp = mm.get(Member::MmStartStack);
+    slot.window.first_sp = cursor.first_sp;
     cursor.begin();
     mappings::enter(slot, task, mm);
     slot.uprobe_page = uprobes::page(mm);
@@ -190,15 +193,22 @@ impl Window {
         is_held.then(|| *element(&mut self.page.tail, address / 8))
     }
 
-    /// Reads from just below `address`, where saved registers are, to the end of its page.
+    /// Reads from just below `address`, where saved registers are, to the end of its page or stack.
     #[inline(never)]
     fn move_to(&mut self, address: u64) -> bool {
         let within = (address % PAGE_BYTES).saturating_sub(RED_ZONE_BYTES);
         let within = opaque(within) % PAGE_BYTES;
         self.start = address - address % PAGE_BYTES + within;
-        let bytes = &mut bytemuck::bytes_of_mut(&mut self.page.tail)[within as usize..];
-        let is_read = read_user_into(bytes, self.start);
-        self.length = if is_read { PAGE_BYTES - within } else { 0 };
+        let mut length = PAGE_BYTES - within;
+        if self.first_sp > address {
+            length = length.min(self.first_sp - self.start);
+        }
+        let length = opaque(length);
+        let page = bytemuck::bytes_of_mut(&mut self.page.tail);
+        let is_read = length <= PAGE_BYTES
+            && (page.get_mut(within as usize..(within + length) as usize))
+                .is_some_and(|bytes| read_user_into(bytes, self.start));
+        self.length = if is_read { length } else { 0 };
         is_read
     }
 }

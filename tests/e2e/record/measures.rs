@@ -75,12 +75,13 @@ fn sixteen_thousand_stacks_stay_distinct() -> Outcome {
         paths.len()
     );
     let losses = &sandbox.profiler("report --json").succeeds().json()["losses"];
+    // A hypervisor can cost any profiler a tick.
     assert!(
         losses
             .as_object()
             .unwrap()
             .keys()
-            .all(|cause| cause.starts_with("cut_")),
+            .all(|cause| cause.starts_with("cut_") || cause == "skipped_by_kernel"),
         "{losses}"
     );
     all.assert_whole(99.9);

@@ -124,7 +124,9 @@ fn explanation(cause: &str) -> Option<&'static str> {
         "ring_full" => "the buffer from the kernel was full; lower -F, or narrow the target",
         "throttled" => "the kernel throttled the event; lower -F",
         "scratch_busy" => "samples interrupted each other; sample fewer events at once",
-        "skipped_by_kernel" => "the timer fired while its CPU was busy with other BPF work",
+        "skipped_by_kernel" => {
+            "the timer was due while its CPU was in other BPF work, or held by a hypervisor"
+        }
         "stack_forgotten" => "their stacks did not arrive from the kernel",
         "output_too_slow" => "samples came faster than they could be named and written",
         "malformed_record" => "the kernel side sent records that could not be read",
