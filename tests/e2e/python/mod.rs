@@ -36,6 +36,11 @@ fn installed(path: &str) -> Result<String, Skip> {
     let path = env::var_os("PROFILER_TEST_TOOLS")
         .map_or_else(usual, PathBuf::from)
         .join(path);
+    if !path.exists() && need::tools(&["micromamba"]).is_err() {
+        return Err(Skip::Unobtainable(
+            "a Python from conda-forge (install micromamba)".into(),
+        ));
+    }
     need::file(&path).map(|()| path.display().to_string())
 }
 

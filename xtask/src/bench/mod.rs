@@ -4,6 +4,7 @@ mod daemon;
 mod growth;
 mod peer;
 mod probes;
+mod python;
 mod reading;
 mod sampling;
 mod start;
@@ -41,6 +42,7 @@ const PARTS: &[(&str, Part)] = &[
     ("growth", growth::run),
     ("syscalls", syscalls::run),
     ("probes", probes::run),
+    ("python", python::run),
     ("reading", reading::run),
     ("daemon", daemon::cost),
     ("week", stores::week),

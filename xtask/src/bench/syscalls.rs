@@ -1,6 +1,10 @@
 //! What counting and timing system calls, or printing each, does to `dd bs=1`.
 
-use std::fs::File;
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    time::Instant,
+};
 
 use anyhow::{Context, Result};
 
@@ -34,6 +38,21 @@ pub fn run(bench: &Bench) -> Result<()> {
         } else {
             table.add_missing("bpftrace");
         }
+    }
+    table.print();
+    let mut table = Table::new("The same, with a line for each call");
+    for _ in 0..bench.runs {
+        let began = Instant::now();
+        let line = format!("profiler trace syscalls -- {dd}");
+        let seconds = seconds(bench, bench.command_to("lines", &line)?)?;
+        let total = began.elapsed().as_secs_f64();
+        let lines = BufReader::new(File::open(bench.path("lines"))?)
+            .lines()
+            .count() as f64;
+        let mut add = |column, value| table.add("profiler trace syscalls", column, value);
+        add("Calls made a second", f64::from(2 * BYTES) / seconds);
+        add("Lines written a second", lines / total);
+        add("Calls written, %", 100.0 * lines / f64::from(2 * BYTES));
     }
     table.print();
     Ok(())

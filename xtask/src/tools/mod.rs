@@ -33,7 +33,7 @@ pub enum Tool {
     Peer(&'static str, &'static str),
     /// A [`Crate`] that is also timed. That build is found through [`optimised`].
     Optimised(&'static str, &'static str),
-    /// A library from PyPI, which is found through [`python_path`].
+    /// A library or program from PyPI, which is found through [`python_path`].
     Python(&'static str),
     /// A directory for [`conda_prefix`], and `PACKAGE=VERSION` on conda-forge.
     Conda(&'static str, &'static str),
@@ -124,6 +124,7 @@ pub const PEERS: &[Tool] = &[
     Debian("go", "golang-go"),
     Optimised("inferno-collapse-perf", "inferno@0.12.8"),
     Peer("probee", "profile-bee@0.3.13"),
+    Python("py-spy"),
 ];
 
 pub const FUZZ: &[Tool] = &[
@@ -150,6 +151,11 @@ pub fn require(groups: &[&[Tool]]) -> Result<()> {
     for tool in groups.concat() {
         if !missing.contains(&tool) && !tool.is_present() {
             missing.push(tool);
+        }
+    }
+    if which("micromamba").is_none() {
+        for tool in missing.extract_if(.., |tool| matches!(tool, Conda(..))) {
+            eprintln!("warning: left out for want of micromamba: {tool}");
         }
     }
     if missing.is_empty() {
@@ -201,7 +207,9 @@ impl Tool {
             | Crate(program, _)
             | Peer(program, _) => which(program).is_some(),
             Optimised(program, _) => optimised(program).exists(),
-            Python(library) => python_path().join(library).exists(),
+            Python(name) => ["", "bin"]
+                .iter()
+                .any(|dir| python_path().join(dir).join(name).exists()),
             Conda(name, _) => conda_prefix(name).join("bin").exists(),
             Rustup(subcommand, _) => words(&format!("cargo {subcommand} --version")).works(),
             Npm(dir) => {
@@ -252,16 +260,10 @@ impl Tool {
                     .arg(library)
                     .run()
             }
-            Conda(name, package) => {
-                ensure!(
-                    which("micromamba").is_some(),
-                    "{package} comes from conda-forge: install micromamba first"
-                );
-                words("micromamba create -y -q -c conda-forge -p")
-                    .arg(conda_prefix(name))
-                    .arg(package)
-                    .run()
-            }
+            Conda(name, package) => words("micromamba create -y -q -c conda-forge -p")
+                .arg(conda_prefix(name))
+                .arg(package)
+                .run(),
             RustSource => Rustc::find()?.install_library(),
             BpfLinker => Rustc::find()?.install_linker(),
         }

@@ -23,6 +23,9 @@ const OLDEST_KERNEL: &str = "6.1";
 /// are sure to have.
 pub const ONLY_IN_VM: &str = "::vm::";
 
+/// In the name of each test that needs the kernel's debug package.
+const WITH_VMLINUX: &str = "::vm::vmlinux";
+
 /// With those, enough to take every BPF program past the verifier and see it work.
 const QUICK: &[&str] = &[
     ONLY_IN_VM,
@@ -66,7 +69,7 @@ pub fn run(args: &[String]) -> Result<()> {
         let vmlinux = quoted(kernel.vmlinux()?);
         setting = format!("export PROFILER_TEST_VMLINUX={vmlinux}; ");
         if filters.is_empty() {
-            filters.push("vmlinux");
+            filters.push(WITH_VMLINUX);
         }
     }
     if let Some(script) = script {
@@ -85,7 +88,7 @@ pub fn quick(tests: &Executable) -> Result<()> {
 }
 
 fn run_tests(kernel: &Kernel, tests: &Executable, filters: &[&str], setting: &str) -> Result<()> {
-    let mut selected = selection(tests, filters)?;
+    let mut selected = selection(tests, filters, !setting.is_empty())?;
     // A compiler takes many seconds under emulation, and the tests keep what they compile.
     announce("Compiling the workloads, by a trial run outside the VM");
     selected.works();
@@ -98,7 +101,7 @@ fn run_tests(kernel: &Kernel, tests: &Executable, filters: &[&str], setting: &st
 }
 
 /// The command that runs the tests whose names hold any of `filters`.
-fn selection(tests: &Executable, filters: &[&str]) -> Result<Command> {
+fn selection(tests: &Executable, filters: &[&str], has_vmlinux: bool) -> Result<Command> {
     let listing = command(&tests.path).arg("--list").read()?;
     let names: Vec<_> = listing
         .lines()
@@ -109,6 +112,7 @@ fn selection(tests: &Executable, filters: &[&str]) -> Result<Command> {
         ensure!(matches, "no test has {filter:?} in its name");
     }
     let is_wanted = |name: &str| match filters {
+        _ if name.contains(WITH_VMLINUX) && !has_vmlinux => false,
         [] => !KERNEL_INDEPENDENT
             .iter()
             .any(|group| name.starts_with(group)),

@@ -146,6 +146,9 @@ impl Decoded<'_> {
             (Argument::Mode | Argument::CreationMode, _) => write!(f, "0{:03o}", value as u32),
             (Argument::Signal, _) => f.write_str(&signal_name(value as u32)),
             (Argument::Named(constants), _) => constants.write(value as u32, f),
+            (Argument::Request, _) if constants::IOCTL.has(value as u32) => {
+                constants::IOCTL.write(value as u32, f)
+            }
             (Argument::Path, [path @ .., 0]) | (Argument::Link, path @ [_, ..]) => {
                 write!(f, "{}{}", quoted(path), cut_mark(memory))
             }

@@ -48,6 +48,10 @@ pub const FCNTL: Constants = choice(
     names!(F_DUPFD F_DUPFD_CLOEXEC F_GETFD F_SETFD F_GETFL F_SETFL
     F_GETLK F_SETLK F_SETLKW F_OFD_GETLK F_OFD_SETLK F_OFD_SETLKW F_GETPIPE_SZ F_SETPIPE_SZ),
 );
+pub const IOCTL: Constants = choice(
+    names!(TCGETS TCSETS TCSETSW TCSETSF TIOCGPGRP TIOCSPGRP TIOCGWINSZ TIOCSWINSZ
+    FIONREAD FIONBIO FIOCLEX FIONCLEX),
+);
 pub const PROTECTION: Constants = flags(names!(PROT_NONE PROT_READ PROT_WRITE PROT_EXEC));
 pub const MAPPING: Constants = both(
     0xf,
@@ -92,6 +96,10 @@ pub const MESSAGE: Constants = flags(names!(MSG_OOB MSG_PEEK MSG_TRUNC MSG_DONTW
 pub const SHUTDOWN: Constants = choice(names!(SHUT_RD SHUT_WR SHUT_RDWR));
 
 impl Constants {
+    pub fn has(&self, value: u32) -> bool {
+        self.choices.iter().any(|&(choice, _)| choice == value)
+    }
+
     /// What has no name is written as a number.
     pub fn write(&self, value: u32, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mut rest, mut bar) = (value, "");

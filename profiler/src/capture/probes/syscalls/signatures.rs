@@ -21,6 +21,8 @@ pub enum Argument {
     CreationMode,
     Signal,
     Named(&'static Constants),
+    /// Of `ioctl`, where numbers without a name are read in hexadecimal.
+    Request,
     Path,
     /// Bytes whose number is the next argument.
     Sent,
@@ -110,7 +112,8 @@ pub fn signature(call: Sysno) -> Option<&'static [Argument]> {
         S::faccessat2 => &[DIR, Path, Named(&c::ACCESS), Hex],
         S::lseek => &[Int, Long, Named(&c::WHENCE)],
         S::fcntl => &[Int, Named(&c::FCNTL), Hex],
-        S::ioctl => &[Int, Hex, Hex],
+        S::ioctl => &[Int, Request, Hex],
+        S::getcwd => &[Path, Size],
         S::truncate => &[Path, Long],
         S::ftruncate => &[Int, Long],
         S::chdir | S::chroot | S::rmdir | S::unlink => &[Path],
