@@ -50,6 +50,7 @@ pub const WEB: &[Tool] = &[Debian("node", "nodejs"), Debian("npm", "npm"), Npm("
 pub const LINT: &[Tool] = &[
     Rustup("clippy", "clippy"),
     Debian("flake8", "flake8"),
+    Debian("git", "git"),
     Debian("mypy", "mypy"),
     Debian("shellcheck", "shellcheck"),
 ];
