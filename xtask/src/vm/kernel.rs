@@ -118,7 +118,9 @@ fn newest_release(series: &str) -> Result<String> {
         parts.filter_map(|part| part.parse().ok()).collect()
     };
     let newest = releases.max_by_key(numbers).with_context(|| {
-        format!("apt has no Debian kernel of the series {series}; Debian 12 has 6.1 and 6.12")
+        format!(
+            "apt has no Debian kernel of the series {series}; Debian 12 has 6.1, and 6.12 if apt's sources include bookworm-security"
+        )
     })?;
     Ok(newest.to_owned())
 }

@@ -140,16 +140,22 @@ impl Table {
     }
 
     fn sort(&mut self, stacks: &Stacks, order: Order) {
-        self.rows.sort_by_key(|row| {
+        // Most rows tie on weight, and a function has a row for each command: compare names once.
+        let mut by_name: Vec<_> = stacks.symbols.iter().zip(0..).collect();
+        by_name.sort_by_key(|(symbol, _)| (&symbol.name, &symbol.object));
+        let mut ranks = vec![0; by_name.len()];
+        for (rank, (_, symbol)) in (0u32..).zip(by_name) {
+            ranks[symbol] = rank;
+        }
+        self.rows.sort_by_cached_key(|row| {
             let own = row.own.value.unsigned_abs();
             let children = row.children.value.unsigned_abs();
-            let symbol = stacks.symbol(row.symbol(stacks));
             let weights = match order {
                 // Among equals, a caller has less of its own than what it calls.
                 Order::Children => (children, !own),
                 Order::Own => (own, children),
             };
-            (Reverse(weights), &symbol.name, &symbol.object)
+            (Reverse(weights), ranks[row.symbol(stacks).index()])
         });
     }
 
@@ -182,6 +188,15 @@ impl Row {
         match order {
             Order::Children => self.children,
             Order::Own => self.own,
+        }
+    }
+
+    /// Rows that agree in this have the same [`cell`](Self::cell) for `key`.
+    pub fn source_of(&self, key: &Key) -> usize {
+        if key.is_of_code() {
+            self.site as usize
+        } else {
+            self.labels.index()
         }
     }
 

@@ -13,6 +13,13 @@ pub struct Weight {
     pub squares: f64,
 }
 
+impl Weight {
+    /// For use as a key, which a float cannot be.
+    pub fn bits(self) -> (u64, i64, u64) {
+        (self.count, self.value, self.squares.to_bits())
+    }
+}
+
 impl From<&Sample> for Weight {
     fn from(sample: &Sample) -> Self {
         Self {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use console::style;
+use console::{Alignment, style};
 
 use super::{
     columns::{Columns, comment},
@@ -153,7 +153,11 @@ fn add_numbers(
     event: &Event,
     options: &Options,
 ) {
-    let rows = || table.rows.iter();
+    let mut add = |title, word: &dyn Fn(&Row) -> String| {
+        let weights = |row: &Row| [row.own.bits(), row.children.bits()];
+        let rows = table.rows.iter().map(|row| (weights(row), row));
+        columns.add(title, Alignment::Right, rows, word);
+    };
     let shown: &[(&str, Order)] =
         if options.order == Order::Children && table.keys.iter().any(Key::is_of_code) {
             &[("Children", Order::Children), ("Self", Order::Own)]
@@ -161,22 +165,19 @@ fn add_numbers(
             &[("Overhead", Order::Own)]
         };
     for &(title, order) in shown {
-        columns.right(
-            title,
-            rows().map(|row| share(total.percent(row.weight(order)))),
-        );
+        add(title, &|row| share(total.percent(row.weight(order))).to_string());
     }
     if options.samples {
-        columns.right("Samples", rows().map(|row| row.own.count));
+        add("Samples", &|row| row.own.count.to_string());
     }
     if total.is_sampled() {
         let margins = |row: &Row| {
             let margins = shown
                 .iter()
                 .map(|&(_, o)| margin(total.margin(row.weight(o))));
-            style(margins.collect::<Vec<_>>().join(" ")).dim()
+            style(margins.collect::<Vec<_>>().join(" ")).dim().to_string()
         };
-        columns.right("Margin", rows().map(margins));
+        add("Margin", &margins);
     }
     // Bytes and waiting times are wanted for themselves; CPU time mostly as a share.
     let timed = event.unit == "nanoseconds" && event.rate == Rate::Exact;
@@ -186,8 +187,7 @@ fn add_numbers(
                 Order::Own if shown.len() > 1 => "In self",
                 _ => "In all",
             };
-            let value = |row: &Row| amount(row.weight(order).value, &event.unit);
-            columns.right(title, rows().map(value));
+            add(title, &|row| amount(row.weight(order).value, &event.unit));
         }
     }
 }
@@ -212,7 +212,8 @@ fn add_keys(
             }
             (_, cell) => printable(&cell).into_owned(),
         };
-        columns.left(title(key), table.rows.iter().map(text));
+        let rows = table.rows.iter().map(|row| (row.source_of(key), row));
+        columns.add(title(key), Alignment::Left, rows, text);
     }
 }
 
