@@ -25,7 +25,7 @@ pub fn run(args: &[String]) -> Result<()> {
         tools::VM,
     ])?;
     ebpf::build()?;
-    let tests = cargo::tests("--workspace")?;
+    let (tests, units) = (cargo::end_to_end_tests()?, cargo::unit_tests()?);
 
     // Every stage runs, so that one failure does not hide the others.
     let mut failed = Vec::new();
@@ -36,15 +36,15 @@ pub fn run(args: &[String]) -> Result<()> {
         }
     };
     announce("Unit tests");
-    for unit in &tests.unit {
+    for unit in &units {
         let mut program = command(&unit.path);
         program.current_dir(&unit.dir).arg("--quiet").args(filter);
         judge("unit tests", program.run());
     }
     announce("End-to-end tests, as root");
-    judge("end-to-end tests", end_to_end(&tests.end_to_end, filter));
+    judge("end-to-end tests", end_to_end(&tests, filter));
     if filter.is_none() {
-        judge("tests in the VM", vm::quick(&tests.end_to_end));
+        judge("tests in the VM", vm::quick(&tests));
     }
     failed.dedup();
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));

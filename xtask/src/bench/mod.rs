@@ -98,10 +98,7 @@ pub fn run(args: &[String]) -> Result<()> {
     };
     let is_chosen = |name| chosen.is_empty() || chosen.contains(&name);
     if unit_tests.is_none() && (is_chosen("week") || is_chosen("fleet")) {
-        unit_tests = cargo::tests("--package profiler")?
-            .unit
-            .pop()
-            .map(|tests| tests.path);
+        unit_tests = Some(cargo::optimised_unit_tests()?);
     }
     if !is_root() {
         let mut again = command(env::current_exe()?);

@@ -103,6 +103,10 @@ impl Rustc {
             ))
             .arg("--root")
             .arg(tools_dir())
+            // LLVM does its work, and that is already built.
+            .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+            .env("CARGO_PROFILE_RELEASE_DEBUG", "0")
+            .env("CARGO_PROFILE_RELEASE_LTO", "off")
             .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
             .run()
     }

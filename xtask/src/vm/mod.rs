@@ -78,7 +78,7 @@ pub fn run(args: &[String]) -> Result<()> {
     if filters.is_empty() {
         tools::require(&[tools::TESTS])?;
     }
-    let tests = cargo::tests("--package profiler --test e2e")?.end_to_end;
+    let tests = cargo::end_to_end_tests()?;
     run_tests(&kernel, &tests, &filters, &setting)
 }
 
