@@ -40,6 +40,10 @@ pub fn write(
     Ok(bytes)
 }
 
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
 /// An output that is open. A regular file stays out of sight until it is published.
 pub struct Output {
     file: File,
@@ -63,7 +67,7 @@ impl Output {
             destination: None,
             temporary: None,
         };
-        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+        if is_stdout(path) {
             return Ok(stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
         }
         let (destination, earlier) = match fs::metadata(path) {

@@ -17,13 +17,13 @@ use tokio::{
     time::{MissedTickBehavior, interval_at, sleep},
 };
 
-use crate::{
-    capture::{Attached, Command, Interrupts, Launch, Launched, Target, online_cpus, status_code},
-    event::{
-        Event,
-        counting::{self, Counters, Scope},
-    },
-    view::stat::Run,
+use super::{
+    Launch, Target, attached::Attached, command::Command, launch::Launched, online_cpus,
+    status_code, stop::Interrupts,
+};
+use crate::event::{
+    Event,
+    counting::{self, Counters, Run, Scope},
 };
 
 /// How often we look whether the processes that we attached to have ended.

@@ -13,9 +13,8 @@ use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
-    Batch, Kernel, Ledger, Probe, RawSample, Scope, cpus,
-    interpreters::Interpreters,
-    upload::{self, Upload},
+    Batch, Kernel, Ledger, Probe, RawSample, Scope, cpus, interpreters::Interpreters,
+    upload::Upload,
 };
 use crate::{process::Code, unwind::Tables};
 
@@ -147,8 +146,7 @@ impl<'a> Drain<'a> {
             .iter_mut()
             .for_each(|(probe, _)| probe.poll(&mut self.ledger));
         for key in mem::take(&mut self.ledger.retries) {
-            let mut codes: HashMap<_, CodeKey, CodeId> =
-                upload::map(&mut self.kernel, "CODES")?.try_into()?;
+            let mut codes: HashMap<_, CodeKey, CodeId> = self.kernel.map("CODES")?.try_into()?;
             let _ = codes.remove(&key);
         }
         Ok(())

@@ -13,7 +13,7 @@ use aya::maps::HashMap;
 use indexmap::IndexSet;
 use profiler_common::python::{MAX_SEGMENTS, Segment};
 
-use super::{Kernel, Scope, upload};
+use super::{Kernel, Scope};
 use crate::runtime::python::{self, Build};
 
 /// The dynamic loader takes about this long to map `libpython`, and Python ten times as long to
@@ -52,8 +52,7 @@ impl Interpreters {
                 self.loaded.move_index(old_position, self.loaded.len() - 1);
                 continue;
             }
-            let mut map: HashMap<_, u64, Segment> =
-                upload::map(kernel, "PYTHON_SEGMENTS")?.try_into()?;
+            let mut map: HashMap<_, u64, Segment> = kernel.map("PYTHON_SEGMENTS")?.try_into()?;
             if self.loaded.len() > MAX_SEGMENTS as usize
                 && let Some(oldest) = self.loaded.shift_remove_index(0)
             {

@@ -34,6 +34,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub fn map(&mut self, name: &str) -> Result<&mut aya::maps::Map> {
+        let map = self.ebpf.map_mut(name);
+        map.with_context(|| format!("the kernel side has no map {name}"))
+    }
+
     pub fn load(setup: &Setup) -> Result<Self> {
         let ebpf = setup.load()?;
         let (control, cpus) = (Shared::map(&ebpf, "CONTROL")?, Shared::map(&ebpf, "CPUS")?);

@@ -1,7 +1,10 @@
 //! Running the kernel side: loading it, pointing it at a target, draining it.
 
+mod attached;
 mod batch;
 mod btf;
+mod command;
+pub mod counter;
 mod cpus;
 mod definitions;
 mod drain;
@@ -29,10 +32,10 @@ pub use btf::Btf;
 pub use cpus::{online_cpus, parse_cpu_list};
 pub use feed::{Arrival, Feed};
 pub use kernel::Kernel;
-pub use launch::{Launch, Launched, Streams, status_code};
+pub use launch::{Launch, Streams, status_code};
 pub use ledger::Ledger;
 pub use probe::{Labeller, Probe};
 pub use session::{Ending, Options, Progress, run};
 pub use setup::Setup;
-pub use stop::{Attached, Command, Interrupts, Stopper};
+pub use stop::{Interrupts, Stopper};
 pub use target::{Scope, Target};

@@ -12,12 +12,15 @@ use tokio::{
 };
 
 use super::{
-    Arrival, Feed, Kernel, Launched, Probe, Scope, Setup, Stopper, Target,
+    Arrival, Feed, Kernel, Probe, Scope, Setup, Stopper, Target,
+    attached::Attached,
+    command::Command,
     drain::Drain,
     feed::{self, Feeder},
+    launch::Launched,
     privileges,
     shared::Shared,
-    stop::{Attached, Command, Interrupts},
+    stop::Interrupts,
 };
 use crate::terminal;
 
@@ -110,24 +113,30 @@ pub fn run(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    let interrupts = runtime.block_on(async { Interrupts::listen() })?;
+    let mut interrupts = runtime.block_on(async { Interrupts::listen() })?;
     let drain = prepare(&options, &scope, probes)?;
 
     let (feeder, feed) = feed::feed();
     let (done, consumed) = oneshot::channel();
-    thread::scope(|threads| {
+    let ending = thread::scope(|threads| {
         threads.spawn(move || done.send(consume(feed)));
         // The sooner we answer the kernel side, the fewer stacks it copies. This thread only.
         let _ = rustix::process::setpriority_process(None, -10);
         let session = Session {
             drain,
             options: &mut options,
-            interrupts,
+            interrupts: &mut interrupts,
             attached: Attached::watch(&scope),
             feeder,
         };
         runtime.block_on(session.run(launched, consumed))
-    })
+    });
+    // The handlers stay, and what is left to write may stall on its reader.
+    thread::spawn(move || {
+        runtime.block_on(impatience(&mut interrupts));
+        give_up()
+    });
+    ending
 }
 
 fn prepare<'a>(
@@ -160,7 +169,7 @@ fn prepare<'a>(
 struct Session<'a, 'b> {
     drain: Drain<'a>,
     options: &'a mut Options<'b>,
-    interrupts: Interrupts,
+    interrupts: &'a mut Interrupts,
     attached: Option<Attached>,
     feeder: Feeder,
 }
@@ -192,9 +201,7 @@ impl Session<'_, '_> {
         (self.options.on_progress)(Progress::Stopped);
 
         let Self {
-            feeder,
-            mut interrupts,
-            ..
+            feeder, interrupts, ..
         } = self;
         let was_interrupted = matches!(outcome, Ok(true));
         let finish = async {
@@ -211,9 +218,11 @@ impl Session<'_, '_> {
             })
         };
         tokio::select! {
-            ending = finish => ending,
-            () = give_up_on(&mut interrupts) => unreachable!(),
+            ending = finish => return ending,
+            () = impatience(interrupts) => {}
         }
+        command.ask_to_end();
+        give_up()
     }
 
     /// Gives whether it was a signal that ended it.
@@ -294,15 +303,18 @@ impl Session<'_, '_> {
     }
 }
 
-/// A second interrupt ends a slow finish. The thread that names frames cannot be stopped short of
-/// ending the process.
-async fn give_up_on(interrupts: &mut Interrupts) {
+/// Waits for an interrupt that is no echo of the one that ended the capture.
+async fn impatience(interrupts: &mut Interrupts) {
     let stopped = Instant::now();
     while stopped.elapsed() < ECHO {
         interrupts.next().await;
     }
+}
+
+/// A thread that names frames or writes output cannot be stopped short of ending the process.
+fn give_up() -> ! {
     terminal::warn(
-        "interrupted again: the output is incomplete, and lacks at least the last samples",
+        "interrupted while finishing: the output is incomplete, and lacks at least the last samples",
     );
     std::process::exit(130);
 }

@@ -12,7 +12,7 @@ use aya::maps::CgroupArray;
 use procfs::process::Process;
 use profiler_common::control::{MAX_PIDS, filter};
 
-use super::{Kernel, Launch, Setup, online_cpus, shared::Shared, upload};
+use super::{Kernel, Launch, Setup, online_cpus, shared::Shared};
 use crate::{
     error::{Hint, failure},
     process::Cgroups,
@@ -112,7 +112,7 @@ impl Scope {
         if let Some(path) = &self.cgroup {
             let directory =
                 File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-            CgroupArray::try_from(upload::map(kernel, "TARGET_CGROUP")?)?.set(0, directory, 0)?;
+            CgroupArray::try_from(kernel.map("TARGET_CGROUP")?)?.set(0, directory, 0)?;
         }
         if matches!(self.filter(), filter::PROCESSES | filter::THREADS) {
             kernel.attach_to_raw_tracepoint("on_fork", "sched_process_fork")?;

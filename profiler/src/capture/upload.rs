@@ -1,6 +1,6 @@
 //! Keeping the kernel's unwind tables up with ours.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData};
 use bytemuck::Zeroable;
 use profiler_common::{
@@ -27,14 +27,14 @@ impl Upload {
             return Ok(());
         }
         let sizes = kernel.sizes;
-        let mut rules: Array<_, Rule> = map(kernel, "RULES")?.try_into()?;
+        let mut rules: Array<_, Rule> = kernel.map("RULES")?.try_into()?;
         for (index, rule) in tables.rules().enumerate().skip(self.rules) {
             rules.set(index as u32, rule, 0)?;
         }
         self.rules = tables.rules().len();
 
         let fitting = &tables.rows()[..tables.rows().len().min(sizes.rows as usize)];
-        let mut blocks: Array<_, RowBlock> = map(kernel, "ROWS")?.try_into()?;
+        let mut blocks: Array<_, RowBlock> = kernel.map("ROWS")?.try_into()?;
         for (index, rows) in fitting
             .chunks(ROWS_PER_BLOCK)
             .enumerate()
@@ -47,7 +47,7 @@ impl Upload {
         self.rows = fitting.len();
 
         let has_room = tables.page_count() <= sizes.pages as usize;
-        let mut index: HashMap<&mut MapData, u64, Page> = map(kernel, "PAGES")?.try_into()?;
+        let mut index: HashMap<&mut MapData, u64, Page> = kernel.map("PAGES")?.try_into()?;
         for (key, page) in pages
             .iter()
             .filter(|(_, page)| has_room && page.first_row + page.rows <= sizes.rows)
@@ -70,11 +70,4 @@ impl Upload {
         kernel.take_all("PAGES", |_: u64, _: Page| ())?;
         kernel.take_all("CODES", |_: CodeKey, _: CodeId| ())
     }
-}
-
-pub fn map<'a>(kernel: &'a mut Kernel, name: &str) -> Result<&'a mut aya::maps::Map> {
-    kernel
-        .ebpf
-        .map_mut(name)
-        .with_context(|| format!("the kernel side has no map {name}"))
 }

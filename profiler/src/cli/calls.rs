@@ -9,7 +9,12 @@ use std::{
 
 use anyhow::Result;
 
-use super::{progress::ProgressLine, save::Recording, symbols::SymbolArgs, target::TargetArgs};
+use super::{
+    progress::ProgressLine,
+    save::{self, Recording},
+    symbols::SymbolArgs,
+    target::TargetArgs,
+};
 use crate::{
     capture::{
         Options, Probe, privileges,
@@ -70,6 +75,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    save::refuse_stdout(args.output.as_deref(), "give -o the name of a file")?;
     let target = args.target.target()?;
     let sources = args.symbols.sources()?;
     let wanted = Wanted {
@@ -105,9 +111,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     out.flush()?;
     calls::warnings(&graph, &whole.about).iter().for_each(warn);
     whole.about.notes.iter().for_each(note);
-    written?;
-    if let Some(path) = args.output.filter(|_| !args.quiet) {
-        note(format!("wrote {}", path.display()));
+    match args.output.zip(written?) {
+        Some((path, None)) => warn(format!("no calls; {} is unchanged", path.display())),
+        Some((path, _)) if !args.quiet => note(format!("wrote {}", path.display())),
+        _ => {}
     }
     Ok(ending.exit_code())
 }

@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::{
     input::parse_label,
     sampling::{self, SamplingArgs},
-    serve::Listen,
+    serve::{Listen, TOKEN_VARIABLE},
     symbols::SymbolArgs,
     target::{self, TargetArgs, parse_duration},
 };
@@ -110,7 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .transpose()?;
     let mut target = args.target.target()?;
     if let Some(command) = &mut target.command {
-        for secret in ["CLICKHOUSE_PASSWORD", "PYROSCOPE_PASSWORD"] {
+        for secret in ["CLICKHOUSE_PASSWORD", "PYROSCOPE_PASSWORD", TOKEN_VARIABLE] {
             command.environment.remove(OsStr::new(secret));
         }
     }

@@ -1,23 +1,19 @@
 //! `profiler record`.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Context, Result};
 
 use super::{
     progress::ProgressLine,
     sampling::{self, SamplingArgs},
-    save::Recording,
+    save::{self, Recording},
     summary,
     symbols::SymbolArgs,
     target::TargetArgs,
 };
 use crate::{
-    capture::{Options, Streams},
+    capture::{Options, privileges},
     profile::Profile,
     recorder,
 };
@@ -75,14 +71,8 @@ fn parse_call_graph(mode: &str) -> Result<CallGraph, &'static str> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut target = args.target.target()?;
-    if let Some(command) = target
-        .command
-        .as_mut()
-        .filter(|_| args.output == Path::new("-"))
-    {
-        command.streams = Streams::Stderr;
-    }
-    crate::capture::privileges::require_essential()?;
+    save::make_way(&args.output, &mut target);
+    privileges::require_essential()?;
     let is_wide = target.scope.is_machine_wide() || target.scope.cgroup.is_some();
     let mut probes = args.sampling.probes(if is_wide { 99 } else { 999 })?;
     let mut probes = sampling::borrowed(&mut probes);
@@ -116,10 +106,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .context("the recording stopped early")
     })?;
 
-    let keeps_earlier = whole.samples.is_empty() && args.output.is_file();
-    let bytes = (!keeps_earlier)
-        .then(|| recording.finish(&whole))
-        .transpose()?;
+    let bytes = recording.finish(&whole)?;
     let outcome = summary::Outcome {
         profile: &whole,
         path: &args.output,

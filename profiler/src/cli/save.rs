@@ -9,13 +9,14 @@ use anyhow::Result;
 
 use super::input::one_event;
 use crate::{
+    capture::{Streams, Target},
     error::{Usage, hinted},
     format::{
         firefox,
         folded::{self, Weight},
         pprof, speedscope,
     },
-    output::{Access, Output},
+    output::{Access, Output, is_stdout},
     profile::Profile,
     view,
 };
@@ -88,6 +89,22 @@ impl Format {
     }
 }
 
+/// If a recording goes to stdout, sends a launched command's own output to stderr.
+pub fn make_way(recording: &Path, target: &mut Target) {
+    if let Some(command) = target.command.as_mut().filter(|_| is_stdout(recording)) {
+        command.streams = Streams::Stderr;
+    }
+}
+
+/// For a command that prints its results as well as recording them.
+pub fn refuse_stdout(recording: Option<&Path>, hint: &str) -> Result<()> {
+    if recording.is_some_and(is_stdout) {
+        let what = "the recording and the printed results cannot both go to stdout";
+        return Err(hinted(Usage(what.into()), hint));
+    }
+    Ok(())
+}
+
 /// The output of a capture. Until something is written to it, it leaves no trace.
 pub struct Recording {
     path: PathBuf,
@@ -108,9 +125,13 @@ impl Recording {
         })
     }
 
+    pub fn can_append(&self) -> bool {
+        self.format == Format::Pprof && self.output.is_regular()
+    }
+
     /// Makes `slice` outlive a kill, where the format allows. After an error the file is as before.
     pub fn append(&mut self, slice: &Profile) -> Result<()> {
-        if self.format != Format::Pprof || !self.output.is_regular() {
+        if !self.can_append() {
             return Ok(());
         }
         let mut appender = self.appender.clone().unwrap_or_default();
@@ -121,14 +142,18 @@ impl Recording {
         Ok(())
     }
 
-    /// Replaces the slices with `whole`, and gives its size in bytes.
-    pub fn finish(self, whole: &Profile) -> Result<u64> {
+    /// Replaces the slices with `whole`, and gives its size in bytes. `None` means that it has no
+    /// samples, which is no reason to replace an earlier file.
+    pub fn finish(self, whole: &Profile) -> Result<Option<u64>> {
+        if whole.samples.is_empty() && self.output.is_regular() && self.path.is_file() {
+            return Ok(None);
+        }
         let (mut output, backup) = match self.appender {
             Some(_) => (self.format.open(&self.path)?, None),
             None => (self.output, Some(BACKUP)),
         };
         let bytes = output.fill(|out| self.format.write(whole, out))?;
         output.publish(backup)?;
-        Ok(bytes)
+        Ok(Some(bytes))
     }
 }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 const DEFAULT_PORT: u16 = 7878;
-const TOKEN_VARIABLE: &str = "PROFILER_TOKEN";
+pub const TOKEN_VARIABLE: &str = "PROFILER_TOKEN";
 
 #[derive(clap::Args, Debug)]
 pub struct Args {

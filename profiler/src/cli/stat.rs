@@ -1,21 +1,21 @@
 //! `profiler stat`.
 
-mod counter;
-
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use clap::value_parser;
 
-use self::counter::Counter;
 use super::target::{TargetArgs, describe};
 use crate::{
-    capture::Target,
+    capture::{Target, counter::Counter},
     error::Usage,
-    event::{self, Event, counting::Count},
+    event::{
+        self, Event,
+        counting::{Count, Run},
+    },
     output::{Access, Output},
     terminal::note,
-    view::stat::{Layout, Run, Summary},
+    view::stat::{Layout, Summary},
 };
 
 /// After the clock; each `-d` adds a line.

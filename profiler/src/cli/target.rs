@@ -112,13 +112,14 @@ pub fn describe(target: &Target) -> String {
 
 /// A bare number is seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const CENTURY: Duration = Duration::from_secs(36_525 * 86_400);
     let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
     };
     duration
-        .filter(|duration| !duration.is_zero())
-        .ok_or("expected a time above zero, such as 10, 500ms or 2m".into())
+        .filter(|duration| !duration.is_zero() && *duration <= CENTURY)
+        .ok_or("expected a time above zero and within a century, such as 10, 500ms or 2m".into())
 }
 
 #[cfg(test)]
@@ -138,7 +139,7 @@ mod tests {
                 Ok(Duration::from_millis(milliseconds))
             );
         }
-        for bad in ["0", "-1", "nan", "1e99", "soon", ""] {
+        for bad in ["0", "-1", "nan", "1e99", "1e19", "101years", "soon", ""] {
             assert!(parse_duration(bad).is_err(), "{bad}");
         }
     }

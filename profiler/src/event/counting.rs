@@ -11,6 +11,15 @@ use crate::{
     terminal::note,
 };
 
+/// One run of a command, or one interval.
+pub struct Run {
+    /// In the order of the events.
+    pub counts: Vec<Count>,
+    pub elapsed: Duration,
+    /// A launched command's time in user code and in the kernel.
+    pub cpu_times: Option<[Duration; 2]>,
+}
+
 /// Whose events count.
 pub enum Scope {
     /// A process that is waiting to exec, from that exec on, with its descendants.

@@ -1,6 +1,7 @@
 //! The one model that recording, importing and querying produce, and that every view consumes.
 
 pub mod analysis;
+pub mod call_graph;
 pub mod filter;
 mod merge;
 mod table;
@@ -12,6 +13,9 @@ pub use table::{Id, Table};
 
 /// The root of a stack that did not reach its thread's entry.
 pub const TRUNCATED: &str = "[truncated]";
+
+/// A week of history can gather any number.
+const MOST_NOTES: usize = 50;
 
 pub type TextId = Id<Box<str>>;
 pub type EventId = Id<Event>;
@@ -182,6 +186,11 @@ impl About {
 
     /// Adds a note, unless it is there already.
     pub fn add_note(&mut self, note: &str) {
+        let note = match self.notes.len() {
+            ..MOST_NOTES => note,
+            _ if self.notes.iter().any(|known| known == note) => return,
+            _ => "further notes were left out",
+        };
         if !self.notes.iter().any(|known| known == note) {
             self.notes.push(note.to_owned());
         }

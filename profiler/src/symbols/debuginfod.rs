@@ -15,8 +15,11 @@ use ureq::{
     tls::{RootCerts, TlsConfig},
 };
 
-use super::search::{Wanted, is_build_id};
-use crate::{error, terminal::printable};
+use super::{
+    elf::Opened,
+    search::{Wanted, is_build_id},
+};
+use crate::{error, process::Root, terminal::printable};
 
 /// How long an empty file in the cache means that no server has it.
 const MISS_LASTS: Duration = Duration::from_secs(600);
@@ -141,7 +144,7 @@ fn agent() -> Agent {
         .into()
 }
 
-/// False if the server does not have the file. Nothing but a whole file reaches `path`.
+/// False if the server does not have the file. Nothing but the whole, right file reaches `path`.
 fn download(url: &str, path: &Path, wanted: Wanted) -> anyhow::Result<bool> {
     let mut response = match agent().get(url).call() {
         Err(ureq::Error::StatusCode(404)) => return Ok(false),
@@ -167,6 +170,9 @@ fn download(url: &str, path: &Path, wanted: Wanted) -> anyhow::Result<bool> {
     let copied = io::copy(&mut progress.wrap_read(body.reader()), &mut file);
     progress.finish_and_clear();
     copied?;
+    Opened::at(&Root::Ours, file.path())
+        .and_then(|sent| wanted.check(&sent.elf))
+        .with_context(|| format!("it sent the wrong file for {name}"))?;
     file.persist(path)?;
     Ok(true)
 }

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{
     Binary, Sources, answer::Answer, generated::Generated, kernel::Kernel, search::Search,
@@ -31,7 +31,8 @@ pub struct Namer {
     files: FxHashMap<u64, KnownFile>,
     generated: Generated,
     kernel: Kernel,
-    noted: FxHashSet<String>,
+    /// The problems that are mentioned by name, and when each was last met.
+    noted: FxHashMap<String, Instant>,
 }
 
 struct KnownFile {
@@ -55,7 +56,7 @@ impl Namer {
             files: FxHashMap::default(),
             generated: Generated::default(),
             kernel: Kernel::default(),
-            noted: FxHashSet::default(),
+            noted: FxHashMap::default(),
         }
     }
 
@@ -132,6 +133,7 @@ impl Namer {
     /// Ends an interval, and lets go of what is held for code that nobody else holds any more.
     pub fn forget_unused(&mut self) {
         self.generated.end_interval();
+        self.noted.retain(|_, met| met.elapsed() < IDLE);
         self.files.retain(|_, file| {
             if matches!(&file.tables, Tables::Loaded { used, .. } if used.elapsed() > IDLE) {
                 file.tables = Tables::Unloaded;
@@ -165,10 +167,10 @@ impl Namer {
 
     /// Thousands of programs can share a problem, and nobody reads that many notes.
     fn note(&mut self, profile: &mut Profile, note: &str) {
-        if self.noted.len() < MOST_NOTES {
-            self.noted.insert(note.to_owned());
+        let listed = self.noted.len() < MOST_NOTES || self.noted.contains_key(note);
+        if listed {
+            self.noted.insert(note.to_owned(), Instant::now());
         }
-        let listed = self.noted.contains(note);
         profile.about.add_note(if listed {
             note
         } else {

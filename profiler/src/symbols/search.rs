@@ -82,7 +82,7 @@ impl<'a> Wanted<'a> {
         }
     }
 
-    fn check(&self, found: &Elf) -> anyhow::Result<()> {
+    pub(super) fn check(&self, found: &Elf) -> anyhow::Result<()> {
         match self.link {
             Some((_, crc)) if self.build_id.is_empty() => {
                 ensure!(

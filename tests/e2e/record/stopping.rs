@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use nix::sys::signal::Signal;
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::signal::Signal,
+};
 
 use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests, wait_until};
 
@@ -16,6 +19,8 @@ pub fn tests() -> Vec<Test> {
         a_recording_on_stdout_is_not_mixed_with_the_commands_output,
         a_killed_recording_opens_and_leaves_nothing_attached,
         the_earlier_recording_is_kept_as_old,
+        a_capture_of_nothing_leaves_an_earlier_file,
+        an_interrupt_ends_a_finish_that_has_stalled,
     ]
 }
 
@@ -93,10 +98,16 @@ fn descendants_are_ended_with_it_or_named() -> Outcome {
 
 fn a_recording_on_stdout_is_not_mixed_with_the_commands_output() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
-    let script =
-        format!("'{PROFILER}' record -o - -- sh -c 'echo hello; ./chain 50' >profile.pb.gz");
-    sandbox.shell(&script).says(&["hello\n"]);
-    assert!(sandbox.folded().through("inner;leaf").total() > 0);
+    for (words, frame) in [("record", "inner;leaf"), ("trace syscalls -q", "_start")] {
+        let command = "sh -c 'echo hello; ./chain 50'";
+        let script = format!("'{PROFILER}' {words} -o - -- {command} >profile.pb.gz");
+        sandbox.shell(&script).says(&["hello\n"]);
+        assert!(sandbox.folded().through(frame).total() > 0);
+    }
+    for words in ["trace syscalls", "calls -f main"] {
+        let mut refused = sandbox.profiler(&format!("{words} -o - -- ./chain 1"));
+        refused.exits_with(2).says(&["cannot both go to stdout"]);
+    }
     Ok(())
 }
 
@@ -157,5 +168,42 @@ fn the_earlier_recording_is_kept_as_old() -> Outcome {
         fs::read(sandbox.path("profile.pb.gz.old")).unwrap(),
         b"earlier"
     );
+    Ok(())
+}
+
+fn a_capture_of_nothing_leaves_an_earlier_file() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    sandbox.write("kept", "earlier");
+    for words in [
+        "record -e syscalls:sys_enter_reboot",
+        "trace syscalls -e reboot",
+        "calls -f libc:reboot",
+    ] {
+        let mut capture = sandbox.profiler(&format!("{words} -o kept -- ./chain 1"));
+        capture.succeeds();
+        assert_eq!(fs::read(sandbox.path("kept")).unwrap(), b"earlier");
+    }
+    Ok(())
+}
+
+fn an_interrupt_ends_a_finish_that_has_stalled() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    // The pipe stays open and unread, and a page is larger than it.
+    sandbox.shell("mkfifo page.html");
+    let mut options = fs::File::options();
+    let pipe = options.read(true).write(true);
+    let pipe = pipe.open(sandbox.path("page.html")).unwrap();
+    fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(4096)).unwrap();
+    let profiler = sandbox
+        .profiler("record -o page.html -- ./chain 50")
+        .start();
+    wait_until("the page", || {
+        rustix::io::ioctl_fionread(&pipe).unwrap() > 0
+    });
+    wait_until("it to give up", || {
+        profiler.signal(Signal::SIGINT);
+        profiler.printed().stderr.contains("while finishing")
+    });
+    assert_eq!(profiler.finish().status, Some(130));
     Ok(())
 }

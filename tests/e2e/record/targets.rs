@@ -1,8 +1,6 @@
 //! Each way to choose whose samples count.
 
-use std::{fs, path::PathBuf};
-
-use crate::support::{CommandExt, Folded, Outcome, Running, Sandbox, Test, need, tests};
+use crate::support::{Cgroups, CommandExt, Folded, Outcome, Running, Sandbox, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -91,9 +89,11 @@ fn the_whole_machine_is_the_default_and_leaves_out_idle_time() -> Outcome {
     all.of_comm("ours-in-all")
         .assert_through("main;outer;inner;leaf", 100.0);
     let is_idling = |stack: &[String]| {
-        stack
-            .last()
-            .is_some_and(|leaf| leaf.contains("safe_halt") || leaf.contains("default_idle"))
+        stack.last().is_some_and(|leaf| {
+            ["_halt", "mwait", "intel_idle", "default_idle", "do_idle"]
+                .iter()
+                .any(|part| leaf.contains(part))
+        })
     };
     assert_eq!(all.only(is_idling).total(), 0);
     Ok(())
@@ -112,30 +112,10 @@ fn cpus_are_filtered() -> Outcome {
     Ok(())
 }
 
-/// Two nested cgroups of our own, removed once they are empty.
-struct Cgroups(PathBuf, PathBuf);
-
-impl Drop for Cgroups {
-    fn drop(&mut self) {
-        let _ = (fs::remove_dir(&self.1), fs::remove_dir(&self.0));
-    }
-}
-
 fn a_cgroup_brings_its_descendants_and_labels() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
-    let mounts = fs::read_to_string("/proc/self/mounts").unwrap();
-    let root = mounts
-        .lines()
-        .find(|line| line.contains(" cgroup2 "))
-        .and_then(|line| line.split(' ').nth(1));
-    let root = PathBuf::from(root.unwrap_or("/sys/fs/cgroup"));
-    need::file(root.join("cgroup.controllers"))?;
     let unit = format!("profiler-test-{}.service", std::process::id());
-    let cgroups = Cgroups(
-        root.join(&unit),
-        root.join(&unit).join("0123456789abcdef".repeat(4)),
-    );
-    fs::create_dir_all(&cgroups.1).unwrap();
+    let cgroups = Cgroups::named(&unit, &"0123456789abcdef".repeat(4))?;
     let _inside = spinner(
         &sandbox,
         "inside",

@@ -4,23 +4,29 @@ use std::{fs, path::PathBuf};
 
 use super::Skip;
 
-/// A cgroup with one called `inner` below it.
-pub struct Cgroups(pub PathBuf);
+/// A cgroup, and one below it.
+pub struct Cgroups(pub PathBuf, pub PathBuf);
 
 impl Cgroups {
+    /// The lower one is called `inner`.
     pub fn new(name: &str) -> Result<Self, Skip> {
+        Self::named(&format!("{name}-{}", std::process::id()), "inner")
+    }
+
+    pub fn named(outer: &str, inner: &str) -> Result<Self, Skip> {
         let mounts = fs::read_to_string("/proc/mounts").unwrap();
         let mut mounts = mounts.lines().map(|line| Vec::from_iter(line.split(' ')));
         let mount = mounts.find(|fields| fields[2] == "cgroup2");
         let mount = mount.ok_or(Skip::Unobtainable("a cgroup v2 hierarchy".into()))?;
-        let outer = PathBuf::from(format!("{}/{name}-{}", mount[1], std::process::id()));
-        fs::create_dir_all(outer.join("inner")).unwrap();
-        Ok(Self(outer))
+        let outer = PathBuf::from(mount[1]).join(outer);
+        let inner = outer.join(inner);
+        fs::create_dir_all(&inner).unwrap();
+        Ok(Self(outer, inner))
     }
 }
 
 impl Drop for Cgroups {
     fn drop(&mut self) {
-        let _ = fs::remove_dir(self.0.join("inner")).and_then(|()| fs::remove_dir(&self.0));
+        let _ = fs::remove_dir(&self.1).and_then(|()| fs::remove_dir(&self.0));
     }
 }

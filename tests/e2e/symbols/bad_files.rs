@@ -187,11 +187,12 @@ fn random_damage_never_fails_a_report() -> Outcome {
         let mode = std::os::unix::fs::PermissionsExt::from_mode([0o755, 0o777][round % 2]);
         fs::set_permissions(&app, mode).unwrap();
         let ran = sandbox
-            .profiler("export asked.pb --format folded")
+            .profiler("-v export asked.pb --format folded")
             .start()
             .finish();
+        // Only the log shows a panic that was caught. Those of libraries are what the shield is for.
         assert!(
-            ran.status == Some(0) && !ran.stderr.contains("panicked"),
+            ran.status == Some(0) && !ran.stderr.contains("panicked at profiler"),
             "round {round}: {ran:#?}"
         );
         named += usize::from(ran.stdout.contains("outer"));

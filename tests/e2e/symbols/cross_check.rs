@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::lookup::{Place, ask_addr2line, build_id_path, look_up, spread_over_text};
-use crate::support::{Outcome, Sandbox, Test, compile, need, tests};
+use crate::support::{CommandExt, Outcome, Sandbox, Test, compile, need, tests};
 
 const LIBC: &str = "/lib/x86_64-linux-gnu/libc.so.6";
 
@@ -76,6 +76,8 @@ fn libc_names_and_lines_equal_addr2lines() -> Outcome {
     {
         assert_eq!(other, ours);
     }
+    let mut logged = sandbox.profiler("-v export asked.pb --debug-dir open");
+    logged.succeeds().says(&["addr2line reads", "open/libc"]);
     Ok(())
 }
 

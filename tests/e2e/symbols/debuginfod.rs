@@ -1,6 +1,11 @@
 //! Debug files from a server.
 
-use std::{net::TcpListener, process::Command};
+use std::{
+    io::{BufRead, BufReader, Write},
+    net::TcpListener,
+    process::Command,
+    thread,
+};
 
 use super::{
     lookup::{build_id, spread_over_text, write_question},
@@ -11,7 +16,8 @@ use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         a_download_names_the_program_and_is_cached,
-        a_silent_server_costs_one_wait
+        a_silent_server_costs_one_wait,
+        a_wrong_answer_stays_out_of_the_cache,
     ]
 }
 
@@ -80,5 +86,25 @@ fn a_silent_server_costs_one_wait() -> Outcome {
         .assert_through("main;outer", 80.0);
     server.set_nonblocking(true).unwrap();
     assert_eq!(server.incoming().map_while(Result::ok).count(), 1);
+    Ok(())
+}
+
+fn a_wrong_answer_stays_out_of_the_cache() -> Outcome {
+    let sandbox = with_stripped_app("gcc -O2 -g")?;
+    ask_about_app(&sandbox);
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", server.local_addr().unwrap());
+    thread::spawn(move || {
+        let (mut client, _) = server.accept().unwrap();
+        let mut request = BufReader::new(&client).lines().map_while(Result::ok);
+        request.find(String::is_empty);
+        client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 13\r\n\r\nPlease log in")
+    });
+    with_server(&mut sandbox.profiler("report asked.pb"), &sandbox, &url)
+        .succeeds()
+        .stdout
+        .find("it sent the wrong file")
+        .expect("a note");
+    assert_eq!(sandbox.shell("find cache -type f").stdout, "");
     Ok(())
 }

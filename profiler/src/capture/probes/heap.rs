@@ -16,10 +16,11 @@ use super::calls::{
     x86_64::{Need, Planner},
 };
 use crate::{
-    capture::{Kernel, Ledger, Probe, Scope, Setup, UserStack, upload},
+    capture::{Kernel, Ledger, Probe, Scope, Setup, UserStack},
     error::failure,
     event::probe::find_object,
     profile::{Event, Rate},
+    shield::shielded,
     symbols::{FunctionSymbol, Sources},
     terminal::grouped,
 };
@@ -84,7 +85,7 @@ impl HeapProbe {
 
     /// Takes the allocator's own frame off new samples, so that the leaf is whoever allocated.
     fn credit_callers(&self, ledger: &mut Ledger) {
-        let ours = self.first_event..=self.first_event + event::UNFREED;
+        let ours = self.first_event + event::ALLOCATED..=self.first_event + event::UNFREED;
         let mut shortened = FxHashMap::default();
         for sample in &mut ledger.batch.samples {
             let key = &mut sample.key;
@@ -117,7 +118,7 @@ impl HeapProbe {
     }
 
     fn add_costs(&self, kernel: &mut Kernel, ledger: &mut Ledger) -> Result<()> {
-        let counts: PerCpuArray<_, HeapCounts> = upload::map(kernel, "HEAP_COUNTS")?.try_into()?;
+        let counts: PerCpuArray<_, HeapCounts> = kernel.map("HEAP_COUNTS")?.try_into()?;
         let counts = counts.get(&0, 0)?;
         let sum = |field: fn(&HeapCounts) -> u64| counts.iter().map(field).sum::<u64>();
         let (allocations, frees) = (sum(|cpu| cpu.allocations), sum(|cpu| cpu.frees));
@@ -231,7 +232,7 @@ impl Probe for HeapProbe {
         }
         let prices = (self.points).rehearse(kernel, PROGRAMS, signature::MALLOC)?;
         for (number, object) in (0..).zip(&allocators) {
-            let layout = self.plan(object, &prices)?;
+            let layout = shielded(|| self.plan(object, &prices))?;
             (self.points).attach(kernel, scope, PROGRAMS, (number, &layout))?;
         }
         Ok(())
@@ -256,12 +257,10 @@ impl Probe for HeapProbe {
 
     fn held_keys(&mut self, kernel: &mut Kernel) -> Result<Vec<SampleKey>> {
         // In the order in which a key moves. Entries come and go while we read.
-        let requests: HashMap<_, u32, Request> =
-            upload::map(kernel, "HEAP_REQUESTS")?.try_into()?;
+        let requests: HashMap<_, u32, Request> = kernel.map("HEAP_REQUESTS")?.try_into()?;
         let requests = requests.iter().flatten();
         let mut keys: Vec<_> = requests.map(|(_, one)| one.allocation.key).collect();
-        let blocks: HashMap<_, Block, Allocation> =
-            upload::map(kernel, "HEAP_BLOCKS")?.try_into()?;
+        let blocks: HashMap<_, Block, Allocation> = kernel.map("HEAP_BLOCKS")?.try_into()?;
         keys.extend(blocks.iter().flatten().map(|(_, one)| one.key));
         Ok(keys)
     }

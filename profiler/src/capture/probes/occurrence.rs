@@ -15,7 +15,7 @@ use super::{
     uprobes::{Edge, Uprobes},
 };
 use crate::{
-    capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup, online_cpus, upload},
+    capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup, online_cpus},
     error::{Hint, causes, failure},
     event::{
         Event, Source, Tracepoint, probe,
@@ -187,7 +187,7 @@ impl Probe for OccurrenceProbe {
     }
 
     fn attach(&mut self, kernel: &mut Kernel, scope: &Scope, event: u32) -> Result<()> {
-        Array::try_from(upload::map(kernel, "WATCHES")?)?.set(event, self.watch(), 0)?;
+        Array::try_from(kernel.map("WATCHES")?)?.set(event, self.watch(), 0)?;
         if event == MANY_EVENTS {
             terminal::note(
                 "the kernel releases tracepoints one by one, some 15 a second, so the profiler \

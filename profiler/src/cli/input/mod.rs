@@ -20,7 +20,7 @@ use crate::{
     profile::{EventId, Profile, filter::Filter},
     store::{Query, Store},
     symbols,
-    terminal::{note, warn},
+    terminal::{self, note, warn},
 };
 
 const DEFAULT_INPUT: &str = "profile.pb.gz";
@@ -205,14 +205,7 @@ fn narrow(mut profile: Profile, filter: &Filter, name: &str) -> Result<Profile> 
 }
 
 fn listed<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 12;
-    let more = names.len().saturating_sub(SHOWN);
-    let shown = names.take(SHOWN).collect::<Vec<_>>().join(", ");
-    if more == 0 {
-        shown
-    } else {
-        format!("{shown} and {more} more")
-    }
+    terminal::listed(names, 12)
 }
 
 /// The first event that has samples, with a note that names the others.

@@ -8,10 +8,7 @@ use std::{
 
 use anyhow::Result;
 
-use crate::{
-    cli::save::{Format, Recording},
-    profile::Profile,
-};
+use crate::{cli::save::Recording, profile::Profile};
 
 /// What a kill can cost the recording.
 const CHECKPOINT: Duration = Duration::from_secs(4);
@@ -44,7 +41,7 @@ impl Saver {
         if waiting < MAX_SAMPLES_AT_ONCE && (waiting == 0 || self.saved_at.elapsed() < CHECKPOINT) {
             return Ok(());
         }
-        let (news, can_append) = (mem::take(&mut self.unsaved), self.can_append());
+        let (news, can_append) = (mem::take(&mut self.unsaved), self.recording.can_append());
         self.recording.append(&news)?;
         self.saved_at = Instant::now();
         self.saved.iter_mut().for_each(|saved| saved.absorb(&news));
@@ -53,18 +50,13 @@ impl Saver {
         Ok(())
     }
 
-    fn can_append(&self) -> bool {
-        let is_pprof = matches!(Format::from_ending(&self.path), None | Some(Format::Pprof));
-        is_pprof && self.path != Path::new("-") && self.path.is_file()
-    }
-
-    /// Gives the file's size.
-    pub fn finish(mut self) -> Result<u64> {
+    /// As [`Recording::finish`].
+    pub fn finish(mut self) -> Result<Option<u64>> {
         if let Some(mut whole) = self.saved {
             whole.absorb(&self.unsaved);
             return self.recording.finish(&whole);
         }
         self.recording.append(&self.unsaved)?;
-        Ok(fs::metadata(&self.path)?.len())
+        Ok(Some(fs::metadata(&self.path)?.len()))
     }
 }

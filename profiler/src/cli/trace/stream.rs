@@ -13,7 +13,7 @@ use crate::{
         self, Arrival, Batch, Ending, Feed, Options, Probe, Progress, RawSample, Target,
         probes::LiveOutput,
     },
-    cli::target::describe,
+    cli::{save, target::describe},
     profile::{About, Profile, StackId},
     recorder::{Recipe, Slicer},
     symbols::Sources,
@@ -75,9 +75,15 @@ impl Printer<'_> {
 
 impl<'a> Stream<'a> {
     pub fn new(args: &'a Args) -> Result<Self> {
+        let printed_too = args.output.as_deref().filter(|_| !args.quiet);
+        save::refuse_stdout(printed_too, "add -q, or give -o the name of a file")?;
+        let mut target = args.target.target()?;
+        if let Some(output) = &args.output {
+            save::make_way(output, &mut target);
+        }
         Ok(Self {
             args,
-            target: args.target.target()?,
+            target,
             names_frames: args.stacks || args.output.is_some(),
             sources: args.symbols.sources()?,
         })
@@ -127,11 +133,8 @@ impl<'a> Stream<'a> {
             saver,
             ..
         } = consumer;
-        // As with `record`, nothing is no reason to replace an earlier file.
-        let keeps_earlier = events == 0 && args.output.as_ref().is_some_and(|path| path.is_file());
-        let saver = saver.filter(|_| !keeps_earlier);
         Ok(Outcome {
-            recorded_bytes: saver.map(Saver::finish).transpose()?,
+            recorded_bytes: saver.map(Saver::finish).transpose()?.flatten(),
             about,
             events,
             ending,

@@ -29,6 +29,7 @@ impl Dwarf {
     pub fn open(debug: &Opened, program: &Opened, search: &mut Search) -> anyhow::Result<Self> {
         debug.elf.check_packed_sections()?;
         if !Whole::suits(debug)? {
+            log::debug!("addr2line reads {}", debug.elf.path.display());
             return Ok(Self::Linked(Box::new(Linked::open(
                 debug,
                 &program.elf,

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{all_ns, called};
 use crate::{
-    capture::probes::calls::{CallGraph, Function},
+    profile::call_graph::{CallGraph, Function},
     terminal::{grouped, printable},
     view::text::{
         columns::{Columns, comment},

@@ -9,7 +9,7 @@ use console::style;
 
 use super::all_ns;
 use crate::{
-    capture::probes::calls::{CallGraph, Caller, Edge},
+    profile::call_graph::{CallGraph, Caller, Edge},
     terminal::{grouped, printable},
     view::text::{
         columns::{Columns, comment},

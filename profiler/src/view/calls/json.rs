@@ -7,7 +7,7 @@ use std::{
 
 use serde::Serialize;
 
-use crate::{capture::probes::calls::CallGraph, profile::About};
+use crate::{profile::About, profile::call_graph::CallGraph};
 
 #[derive(Serialize)]
 struct Document<'a> {

@@ -10,8 +10,11 @@ pub use json::write_json;
 
 use super::text::{facts, words::counted};
 use crate::{
-    capture::probes::calls::{CallGraph, Function, listed},
-    profile::About,
+    profile::{
+        About,
+        call_graph::{CallGraph, Function},
+    },
+    terminal::listed,
 };
 
 pub fn write_text(
@@ -52,7 +55,7 @@ pub fn warnings(calls: &CallGraph, about: &About) -> Vec<String> {
             "Not timed: {} of {}, left by an exception, longjmp, exec or a coroutine's switch, or \
              nested too deeply; their time counts as their callers' own",
             counted(counts.iter().sum(), "call"),
-            listed(&names)
+            listed(names, 5)
         )
     });
     let own = untimed.into_iter().chain(unplaced);
@@ -71,7 +74,7 @@ fn all_ns(calls: &CallGraph) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::capture::probes::calls::{Caller, Edge, Sums};
+    use crate::profile::call_graph::{Caller, Edge, Sums};
 
     fn sums(calls: u64, self_ms: u64, total_ms: u64) -> Sums {
         Sums {

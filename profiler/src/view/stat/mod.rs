@@ -7,16 +7,10 @@ mod text;
 use std::time::Duration;
 
 pub use self::text::Layout;
-use crate::event::{Event, counting::Count};
-
-/// One run of a command, or one interval.
-pub struct Run {
-    /// In the order of the events.
-    pub counts: Vec<Count>,
-    pub elapsed: Duration,
-    /// A launched command's time in user code and in the kernel.
-    pub cpu_times: Option<[Duration; 2]>,
-}
+use crate::event::{
+    Event,
+    counting::{Count, Run},
+};
 
 /// The mean of some runs.
 pub struct Summary<'a> {

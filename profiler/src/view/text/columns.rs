@@ -108,7 +108,11 @@ impl Columns {
                 Alignment::Right => room,
                 _ => 0,
             };
-            line.extend([&SPACES[..before], &cell.text, &SPACES[..room - before + GAP]]);
+            line.extend([
+                &SPACES[..before],
+                &cell.text,
+                &SPACES[..room - before + GAP],
+            ]);
         }
         line.truncate(line.trim_end().len());
         line

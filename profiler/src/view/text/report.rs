@@ -165,7 +165,9 @@ fn add_numbers(
             &[("Overhead", Order::Own)]
         };
     for &(title, order) in shown {
-        add(title, &|row| share(total.percent(row.weight(order))).to_string());
+        add(title, &|row| {
+            share(total.percent(row.weight(order))).to_string()
+        });
     }
     if options.samples {
         add("Samples", &|row| row.own.count.to_string());
@@ -175,7 +177,9 @@ fn add_numbers(
             let margins = shown
                 .iter()
                 .map(|&(_, o)| margin(total.margin(row.weight(o))));
-            style(margins.collect::<Vec<_>>().join(" ")).dim().to_string()
+            style(margins.collect::<Vec<_>>().join(" "))
+                .dim()
+                .to_string()
         };
         add("Margin", &margins);
     }

@@ -15,7 +15,7 @@ use profiler_common::{
 
 use self::sweep::Sweeper;
 use crate::{
-    capture::{Btf, Kernel, Labeller, Ledger, Probe, Scope, Setup, upload},
+    capture::{Btf, Kernel, Labeller, Ledger, Probe, Scope, Setup},
     profile::{Event, LabelValue, Rate, label},
     terminal::grouped,
 };
@@ -185,7 +185,7 @@ impl Probe for WaitProbe {
     }
 
     fn held_keys(&mut self, kernel: &mut Kernel) -> Result<Vec<SampleKey>> {
-        let threads: HashMap<_, u64, Thread> = upload::map(kernel, "THREADS")?.try_into()?;
+        let threads: HashMap<_, u64, Thread> = kernel.map("THREADS")?.try_into()?;
         Ok(threads
             .iter()
             .flatten()

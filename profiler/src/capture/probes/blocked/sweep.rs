@@ -7,7 +7,7 @@ use aya::{maps::Array, programs::Iter};
 use profiler_common::blocked::Sweep;
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::capture::{Kernel, Scope, kernel::refusal, upload};
+use crate::capture::{Kernel, Scope, kernel::refusal};
 
 const PROGRAM: &str = "on_sweep";
 
@@ -36,7 +36,7 @@ impl Sweeper {
         let now = Duration::try_from(clock_gettime(ClockId::Monotonic))?;
         (sweep.purpose, sweep.from_ns) = (purpose, now.as_nanos() as u64);
         sweep.number = sweep.number.wrapping_add(1);
-        Array::try_from(upload::map(kernel, "SWEEP")?)?.set(0, *sweep, 0)?;
+        Array::try_from(kernel.map("SWEEP")?)?.set(0, *sweep, 0)?;
         visit_all(program(kernel)?).context("cannot visit the target's threads")
     }
 }

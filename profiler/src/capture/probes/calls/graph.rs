@@ -1,4 +1,4 @@
-//! What `calls` finds: sums for each function, and for each pair of caller and callee.
+//! From the kernel side's sums for each call site to a call graph.
 
 use std::collections::BTreeMap;
 
@@ -6,58 +6,14 @@ use profiler_common::{calls::Site, trace::latency};
 use rustc_hash::FxHashMap;
 
 use super::SITE_LABEL;
-use crate::profile::{FrameId, LabelValue, Profile};
+use crate::profile::{
+    FrameId, LabelValue, Profile,
+    call_graph::{CallGraph, Caller, Edge, Function, Sums},
+};
 
 /// For a caller outside any code, as that of `_start` is. The word is gprof's.
 const SPONTANEOUS: &str = "<spontaneous>";
 const UNKNOWN: &str = "[unknown]";
-
-#[derive(Debug, Default)]
-pub struct CallGraph {
-    /// The most self time first.
-    pub functions: Vec<Function>,
-    pub edges: Vec<Edge>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Function {
-    pub name: String,
-    pub object: String,
-    pub sums: Sums,
-    /// False if it was only counted.
-    pub is_timed: bool,
-    pub caveat: Option<&'static str>,
-    /// Of the calls that were seen to return, if any: the median, and the 90th and 99th percentile.
-    pub latencies_ns: Option<[u64; 3]>,
-    /// Calls whose end was not seen.
-    pub untimed: u64,
-    /// An estimate of what the probes add to each call.
-    pub probe_ns: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Caller {
-    /// A position in [`CallGraph::functions`].
-    Probed(usize),
-    Other(String),
-}
-
-#[derive(Debug)]
-pub struct Edge {
-    pub caller: Caller,
-    pub callee: usize,
-    pub sums: Sums,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sums {
-    pub calls: u64,
-    pub self_ns: u64,
-    /// Leaves out calls made within another call to the same function.
-    pub total_ns: u64,
-    /// Calls that were timed up to the end of their thread or of the capture.
-    pub unfinished: u64,
-}
 
 /// An object's path, and a function's name as stacks give it.
 type Place = (String, String);
@@ -182,13 +138,6 @@ impl CallGraph {
         Self {
             edges: edges.into_iter().map(edge).collect(),
             functions: order.iter().map(|&at| functions[at].clone()).collect(),
-        }
-    }
-
-    pub fn name<'a>(&'a self, caller: &'a Caller) -> &'a str {
-        match caller {
-            Caller::Probed(index) => &self.functions[*index].name,
-            Caller::Other(name) => name,
         }
     }
 }

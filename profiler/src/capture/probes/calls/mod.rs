@@ -10,9 +10,7 @@ use std::{fs::File, os::unix::fs::FileExt};
 
 use anyhow::Result;
 use aya::maps::{Array, HashMap};
-#[cfg(test)]
-pub use graph::Sums;
-pub use graph::{CallGraph, Caller, Edge, Function, SitePlaces};
+pub use graph::SitePlaces;
 use indexmap::{IndexMap, IndexSet};
 use profiler_common::{
     calls::{CallSettings, MAX_SITES, Site, Thread, event},
@@ -29,10 +27,15 @@ use self::{
     x86_64::{Exit, Method, Need, Planner},
 };
 use crate::{
-    capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup, upload},
+    capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup},
     error::failure,
-    profile::{Event, LabelValue, Rate},
+    profile::{
+        Event, LabelValue, Rate,
+        call_graph::{CallGraph, Function},
+    },
+    shield::shielded,
     symbols::Sources,
+    terminal::listed,
 };
 
 const SITE_LABEL: &str = "site";
@@ -82,7 +85,7 @@ impl CallsProbe {
         wanted: Wanted,
     ) -> Result<Self> {
         Ok(Self {
-            selections: select::select(patterns, scope, sources)?,
+            selections: shielded(|| select::select(patterns, scope, sources))?,
             wanted,
             first_event: 0,
             layouts: Vec::new(),
@@ -152,7 +155,7 @@ impl CallsProbe {
                 names.entry(caveat).or_default().insert(&function.name);
             }
         }
-        let note = |(caveat, names)| format!("{caveat}: {}", listed(&Vec::from_iter(names)));
+        let note = |(caveat, names)| format!("{caveat}: {}", listed(names, 5));
         names.into_iter().map(note).collect()
     }
 
@@ -162,14 +165,14 @@ impl CallsProbe {
     }
 
     fn read_sums(&mut self, kernel: &mut Kernel) -> Result<()> {
-        let made: Array<_, u64> = upload::map(kernel, "SITES_MADE")?.try_into()?;
+        let made: Array<_, u64> = kernel.map("SITES_MADE")?.try_into()?;
         let used = self.numbers() as usize + made.get(&0, 0)? as usize;
-        let sites: Array<_, Site> = upload::map(kernel, "SITES")?.try_into()?;
+        let sites: Array<_, Site> = kernel.map("SITES")?.try_into()?;
         self.sites = sites.iter().take(used).collect::<Result<_, _>>()?;
         for (function, site) in (0..self.numbers().into()).zip(&mut self.sites) {
             site.function = function;
         }
-        let latencies: Array<_, _> = upload::map(kernel, "CALL_LATENCIES")?.try_into()?;
+        let latencies: Array<_, _> = kernel.map("CALL_LATENCIES")?.try_into()?;
         self.latencies = latencies.iter().collect::<Result<_, _>>()?;
         Ok(())
     }
@@ -203,20 +206,9 @@ impl CallsProbe {
 }
 
 fn threads(kernel: &mut Kernel) -> Result<Vec<Thread>> {
-    let threads: HashMap<_, u32, Thread> = upload::map(kernel, "CALLING_THREADS")?.try_into()?;
+    let threads: HashMap<_, u32, Thread> = kernel.map("CALLING_THREADS")?.try_into()?;
     // A thread may end while we read.
     Ok(threads.iter().flatten().map(|(_, one)| one).collect())
-}
-
-/// The first few of `names`.
-pub fn listed(names: &[&str]) -> String {
-    const SHOWN: usize = 5;
-    match names.split_at_checked(SHOWN) {
-        Some((first, rest)) if rest.len() > 1 => {
-            format!("{} and {} more", first.join(", "), rest.len())
-        }
-        _ => names.join(", "),
-    }
 }
 
 impl Probe for CallsProbe {
@@ -248,7 +240,7 @@ impl Probe for CallsProbe {
         self.first_event = first_event;
         points::configure(setup)?;
         for selection in std::mem::take(&mut self.selections) {
-            self.plan(&selection)?;
+            shielded(|| self.plan(&selection))?;
         }
         if self.functions.is_empty() {
             return Err(failure(

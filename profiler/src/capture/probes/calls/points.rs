@@ -22,7 +22,6 @@ use super::x86_64::{
 use crate::capture::{
     Kernel, Scope, Setup,
     probes::uprobes::{Edge, Uprobes},
-    upload,
 };
 
 const MAX_POINTS: u32 = 1 << 16;
@@ -95,7 +94,7 @@ impl Points {
         programs: Programs,
         (object, layout): (u32, &Layout),
     ) -> Result<()> {
-        let mut table: HashMap<_, PointKey, Point> = upload::map(kernel, "POINTS")?.try_into()?;
+        let mut table: HashMap<_, PointKey, Point> = kernel.map("POINTS")?.try_into()?;
         for (&offset, point) in &layout.points {
             let object = object.into();
             (table.insert(PointKey { object, offset }, point, 0))

@@ -14,7 +14,7 @@ use syscalls::Sysno;
 
 pub use self::call::Decoder;
 use crate::{
-    capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup, upload},
+    capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup},
     profile::{Event, LabelValue, Rate},
 };
 
@@ -122,8 +122,7 @@ impl Probe for SyscallProbe {
         if !is_last {
             return Ok(());
         }
-        let cells: PerCpuHashMap<_, Cell, CellTotals> =
-            upload::map(kernel, "SYSCALL_TOTALS")?.try_into()?;
+        let cells: PerCpuHashMap<_, Cell, CellTotals> = kernel.map("SYSCALL_TOTALS")?.try_into()?;
         for entry in cells.iter() {
             let (cell, by_cpu) = entry?;
             let sum = by_cpu.iter().fold(CellTotals::zeroed(), CellTotals::plus);
