@@ -5,7 +5,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use nix::sys::signal::Signal;
+use nix::time::ClockId;
 
 use super::{
     Bench,
@@ -66,8 +68,9 @@ pub fn cost(bench: &Bench) -> Result<()> {
         {
             let [own, bpf] = [after.0 - before.0, after.1.time - before.1.time]
                 .map(|time| 100.0 * time.div_duration_f64(STEADY));
-            daemon.signal(libc::SIGTERM);
-            let bytes = daemon.ended()?.peak_bytes + after.1.map_bytes;
+            let unseen = after.1.map_bytes + daemon.untouched_bytes()?;
+            daemon.signal(Signal::SIGTERM);
+            let bytes = daemon.ended()?.peak_bytes + unseen;
             table.add(title, "Workloads' CPUs", work.div_duration_f64(STEADY));
             table.add(title, "Own CPU, % of a core", own);
             table.add(title, "BPF, %", bpf);
@@ -96,7 +99,7 @@ pub fn soak(bench: &Bench) -> Result<()> {
             thread::sleep(Duration::from_millis(250));
             let descriptors = fs::read_dir(format!("/proc/{}/fd", daemon.pid))?.count() as u64;
             most = [
-                most[0].max(resident_bytes(&daemon)?),
+                most[0].max(daemon.status_bytes("VmRSS")?),
                 most[1].max(descriptors),
             ];
         }
@@ -115,7 +118,7 @@ pub fn soak(bench: &Bench) -> Result<()> {
             super::stores::megabytes(&bench.path("soak"))?,
         );
     }
-    daemon.signal(libc::SIGTERM);
+    daemon.signal(Signal::SIGTERM);
     daemon.ended()?;
     bench
         .command("profiler report soak --focus ^leaf$")
@@ -127,25 +130,5 @@ pub fn soak(bench: &Bench) -> Result<()> {
 
 /// Of all its threads, to the nanosecond.
 pub fn cpu_time(process: &Watched) -> Result<Duration> {
-    let (mut clock, mut time) = (
-        0,
-        libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        },
-    );
-    // SAFETY: both pointers are to live values of the right types.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(process.pid, &mut clock) == 0
-            && libc::clock_gettime(clock, &mut time) == 0
-    };
-    ensure!(is_read, "cannot read the CPU time of pid {}", process.pid);
-    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-}
-
-fn resident_bytes(daemon: &Watched) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{}/status", daemon.pid))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let kib = line.context("the daemon has ended")?.trim_end_matches("kB");
-    Ok(kib.trim().parse::<u64>()? * 1024)
+    Ok(ClockId::pid_cpu_clock_id(process.id())?.now()?.into())
 }

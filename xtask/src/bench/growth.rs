@@ -3,6 +3,7 @@
 use std::{thread, time::Duration};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 
 use super::{
     Bench,
@@ -44,7 +45,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             thread::sleep(Duration::from_millis(500));
             super::workload::work(&mut target)?;
             let bpf = recorder.bpf();
-            recorder.signal(libc::SIGINT);
+            recorder.signal(Signal::SIGINT);
             let usage = recorder.ended()?;
             bench
                 .command_to("stacks", "profiler export --format folded")?

@@ -64,9 +64,10 @@ impl Peer {
         } else {
             format!("-p {pid}")
         };
+        // Watching for BPF programs would delay its exit by up to a second.
         let perf = |stacks| {
             bench.command(&format!(
-                "perf record -F {rate} {stacks} -k mono {target} -o {RECORDING}"
+                "perf record -F {rate} {stacks} -k mono --no-bpf-event {target} -o {RECORDING}"
             ))
         };
         Ok(match self {
@@ -74,6 +75,7 @@ impl Peer {
                 "profiler record -F {rate} {target} -o {RECORDING}"
             )),
             PerfFramePointers => perf("-g"),
+            PerfDwarf if workload.frames.is_some() => perf("--call-graph dwarf,65528"),
             PerfDwarf => perf("--call-graph dwarf"),
             Bpftrace => {
                 let count = "{ @[comm, kstack, ustack] = count() }";
@@ -86,7 +88,12 @@ impl Peer {
                          profile:hz:{rate} /@p[pid]/ {count}"
                     ),
                 };
-                bpftrace(bench, REPORT, &script)?
+                let mut command = bpftrace(bench, REPORT, &script)?;
+                if workload.reach == Reach::Descendants {
+                    // By default it drops the samples of all but the first 4,096 stacks.
+                    command.env("BPFTRACE_MAP_KEYS_MAX", "32768");
+                }
+                command
             }
             // It does not follow children.
             ProfileBee => with_tracefs(
@@ -108,7 +115,9 @@ impl Peer {
         let line = match self {
             Ours => format!("profiler export {RECORDING} --format folded --samples"),
             PerfFramePointers | PerfDwarf => {
-                format!("perf script -i {RECORDING} -F comm,time,ip,sym --no-inline")
+                format!(
+                    "perf script -i {RECORDING} -F comm,time,ip,sym --no-inline --max-stack 1024"
+                )
             }
             Bpftrace => return Ok(None),
             ProfileBee => {
@@ -151,7 +160,7 @@ pub fn bpftrace(bench: &Bench, name: &str, script: &str) -> Result<Command> {
 }
 
 /// For a peer that needs tracefs, which is mounted in a namespace of its own.
-fn with_tracefs(bench: &Bench, line: &str) -> Command {
+pub fn with_tracefs(bench: &Bench, line: &str) -> Command {
     let mut command = bench.command("unshare --mount sh -c");
     command.arg(r#"mount -t debugfs none /sys/kernel/debug; mount -t tracefs none /sys/kernel/tracing; exec "$@""#);
     command.arg("sh").args(line.split_whitespace());

@@ -1,11 +1,17 @@
 //! What is added to each context switch, call and allocation.
 
-use std::{fs::File, process::Command, thread, time::Duration};
+use std::{
+    fs::{self, File},
+    process::Command,
+    thread,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
 
 use super::{Bench, peer, table::Table, watch::Watched, workload};
-use crate::shell::which;
+use crate::shell::{Run, which};
 
 /// Long enough for either tool to attach.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -44,7 +50,8 @@ pub fn run(bench: &Bench) -> Result<()> {
     let cases = cases();
     for _ in 0..bench.runs {
         for case in bench.choose(&cases, |case| case.operation) {
-            let ours = |pid| Ok(bench.command(&format!("profiler {} -p {pid}", case.ours)));
+            let ours =
+                |pid| bench.command_to(peer::REPORT, &format!("profiler {} -p {pid}", case.ours));
             let theirs = |pid: i32| {
                 let script = case.script.replace("PID", &pid.to_string());
                 let script = script.replace("PROGRAM", &bench.path("costs").to_string_lossy());
@@ -125,16 +132,37 @@ fn added_ns(bench: &Bench, case: &Case, tool: impl Fn(i32) -> Result<Command>) -
     workload::work(&mut worker)?;
     let tracer = Watched::start(&mut tool)?;
     thread::sleep(SETTLE);
-    let has_programs = tracer.bpf().map_bytes > 0;
     workload::work(&mut worker)?;
-    tracer.signal(libc::SIGINT);
+    tracer.signal(Signal::SIGINT);
     let ended = tracer.ended();
     ended.with_context(|| bench.read("messages").unwrap_or_default())?;
-    ensure!(has_programs, "{}: the tool was slow to start", case.row);
+    if case.is_in_target {
+        check_that_it_saw_the_work(bench, case)?;
+    }
     workload::work(&mut worker)?;
 
     let times = bench.read("times")?;
     let times: Vec<f64> = times.lines().flat_map(str::parse).collect();
     let [before, during, after] = times.try_into().ok().context("a time is missing")?;
     Ok(during - before.min(after))
+}
+
+/// A tool that missed it would look cheap.
+fn check_that_it_saw_the_work(bench: &Bench, case: &Case) -> Result<()> {
+    if bench.read(peer::REPORT)?.is_empty() {
+        bench.command_to(peer::REPORT, "profiler export")?.run()?;
+        fs::remove_file(bench.path("profile.pb.gz"))?;
+    }
+    let proof = match case.operation {
+        "switch" => "pipe_read",
+        "allocation" => "allocation",
+        _ => "50000",
+    };
+    let results = bench.read(peer::REPORT)?.replace(',', "");
+    ensure!(
+        results.contains(proof),
+        "{}: no {proof} in {results}",
+        case.row
+    );
+    Ok(())
 }

@@ -2,10 +2,14 @@
 
 use std::{fs, thread, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use nix::sys::signal::Signal;
 
 use super::{Bench, table::Table, watch::Watched};
-use crate::{shell::root, tools};
+use crate::{
+    shell::{Run, root},
+    tools,
+};
 
 const SECONDS: u64 = 10;
 const RATES: [u32; 2] = [100, 999];
@@ -56,6 +60,13 @@ fn cost(bench: &Bench, line: &str) -> Result<f64> {
     let tool = Watched::start(&mut bench.command(&line))?;
     thread::sleep(Duration::from_secs(SECONDS));
     let bpf = tool.bpf();
-    tool.signal(libc::SIGINT);
-    Ok((tool.ended()?.cpu + bpf.time).as_secs_f64())
+    tool.signal(Signal::SIGINT);
+    let cpu = tool.ended()?.cpu;
+    if line.starts_with("profiler") {
+        bench.command_to("stacks", "profiler export")?.run()?;
+    }
+    let stacks = bench.read("stacks")?;
+    ensure!(stacks.contains("middle"), "`{line}` saw no Python function");
+    fs::remove_file(bench.path("stacks"))?;
+    Ok((cpu + bpf.time).as_secs_f64())
 }

@@ -155,12 +155,8 @@ fn numbers(values: &[u64]) -> Vec<u8> {
 
 fn varints(values: &[u64]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    for mut value in values.iter().copied() {
-        while value >= 0x80 {
-            bytes.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        bytes.push(value as u8);
+    for &value in values {
+        prost::encoding::encode_varint(value, &mut bytes);
     }
     bytes
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 
 use super::{
     Bench,
@@ -35,9 +36,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     workload::prepare(bench)?;
     for workload in bench.choose(&workload::ALL, |workload| workload.name) {
         let mut table = Table::new(format!("{}: {}", workload.name, workload.title));
-        for _ in 0..bench.runs {
+        for run in 0..bench.runs {
             let (alone, _) = workload::work(&mut workload.start(bench)?)?;
-            for &peer in bench.choose(&peer::ALL, |peer| peer.name()) {
+            let mut peers = bench.choose(&peer::ALL, |peer| peer.name());
+            let first = 2 * run % peers.len();
+            peers.rotate_left(first);
+            for &peer in peers {
                 if peer.is_installed() {
                     measure(bench, workload, peer, alone, &mut table)?;
                 } else {
@@ -64,9 +68,10 @@ fn measure(
     let before = recorder.bpf();
     let (elapsed, cpu) = workload::work(&mut target)?;
     let after = recorder.bpf();
+    let outside_rss = after.map_bytes + recorder.untouched_bytes()?;
 
     let stopped = Instant::now();
-    recorder.signal(libc::SIGINT);
+    recorder.signal(Signal::SIGINT);
     let mut usage = recorder.ended()?;
     if let Some(mut report) = peer.report(bench)? {
         let reporter = Watched::start(&mut report)?.ended()?;
@@ -98,7 +103,7 @@ fn measure(
     add("Own CPU, s", usage.cpu.as_secs_f64());
     add(
         "RSS and maps, MiB",
-        (usage.peak_bytes + after.map_bytes) as f64 / MIB,
+        (usage.peak_bytes + outside_rss) as f64 / MIB,
     );
     add("Stop to report, s", to_report.as_secs_f64());
     add("Output, kB", output as f64 / 1e3);

@@ -6,6 +6,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+use nix::time::ClockId;
 
 use super::{
     Bench,
@@ -34,13 +36,13 @@ pub fn run(bench: &Bench) -> Result<()> {
 /// By the sample's own time where a profiler keeps that, else by its BPF program's first run.
 fn first_sample(bench: &Bench, peer: Peer) -> Result<f64> {
     let target = LOOPS.start(bench)?;
-    target.signal(libc::SIGCONT);
+    target.signal(Signal::SIGCONT);
     let mut command = peer.record(bench, &LOOPS, target.pid)?;
     let began = if peer == Peer::Ours {
         command.arg("--timestamps");
-        now(libc::CLOCK_REALTIME)
+        now(ClockId::CLOCK_REALTIME)?
     } else {
-        now(libc::CLOCK_MONOTONIC)
+        now(ClockId::CLOCK_MONOTONIC)?
     };
     let (started, recorder) = (Instant::now(), Watched::start(&mut command)?);
     if matches!(peer, Peer::Bpftrace | Peer::ProfileBee) {
@@ -52,10 +54,13 @@ fn first_sample(bench: &Bench, peer: Peer) -> Result<f64> {
             );
             thread::sleep(Duration::from_millis(2));
         }
-        return Ok(started.elapsed().as_secs_f64());
+        let (took, mounting) = (started.elapsed(), Instant::now());
+        // Mounting tracefs for the peer is not the peer's doing.
+        Watched::start(&mut peer::with_tracefs(bench, "true"))?.ended()?;
+        return Ok(took.saturating_sub(mounting.elapsed()).as_secs_f64());
     }
     thread::sleep(Duration::from_millis(1500));
-    recorder.signal(libc::SIGINT);
+    recorder.signal(Signal::SIGINT);
     recorder.ended()?;
     let program = if peer == Peer::Ours {
         "profiler"
@@ -70,12 +75,6 @@ fn first_sample(bench: &Bench, peer: Peer) -> Result<f64> {
     Ok(first.with_context(|| format!("{} took no sample", peer.name()))? - began)
 }
 
-fn now(clock: libc::clockid_t) -> f64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the pointer is to a live `timespec`.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+fn now(clock: ClockId) -> Result<f64> {
+    Ok(Duration::from(clock.now()?).as_secs_f64())
 }

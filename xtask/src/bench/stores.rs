@@ -3,8 +3,7 @@
 
 use std::{
     fs,
-    io::{Read, Write},
-    net::{TcpListener, TcpStream},
+    net::TcpListener,
     path::Path,
     thread,
     time::{Duration, Instant},
@@ -136,14 +135,8 @@ fn start_clickhouse(bench: &Bench) -> Result<(Watched, u16)> {
 }
 
 fn ask(port: u16, sql: &str) -> Result<String> {
-    let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
-    write!(
-        stream,
-        "POST / HTTP/1.0\r\nContent-Length: {}\r\n\r\n{sql}",
-        sql.len()
-    )?;
-    stream.read_to_string(&mut answer)?;
-    let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
-    ensure!(head.split(' ').nth(1) == Some("200"), "{sql}: {answer}");
-    Ok(body.trim().into())
+    let config = ureq::Agent::config_builder().proxy(None).build();
+    let request = config.new_agent().post(format!("http://127.0.0.1:{port}/"));
+    let mut answer = request.send(sql).with_context(|| sql.to_owned())?;
+    Ok(answer.body_mut().read_to_string()?.trim().into())
 }

@@ -53,12 +53,13 @@ impl Table {
         let Some(&median) = values.get(values.len() / 2) else {
             return "–".into();
         };
-        let [least, most] =
-            [values[0], values[values.len() - 1]].map(|value| rounded(value, median));
+        let is_count = values.iter().all(|value| value.fract() == 0.0);
+        let [least, median, most] = [values[0], median, values[values.len() - 1]]
+            .map(|value| rounded(value, median, is_count));
         if least == most {
             return least;
         }
-        format!("{} ({least}–{most})", rounded(median, median))
+        format!("{median} ({least}–{most})")
     }
 }
 
@@ -72,12 +73,13 @@ fn position(names: &mut Vec<String>, name: &str) -> usize {
         })
 }
 
-/// With the decimals that give `like` three significant digits.
-fn rounded(value: f64, like: f64) -> String {
+/// With the decimals that give `like` three significant digits. A count has none.
+fn rounded(value: f64, like: f64, is_count: bool) -> String {
     let decimals = [100.0, 10.0, 1.0]
         .iter()
-        .take_while(|&&bound| like.abs() < bound && like != 0.0)
+        .take_while(|&&bound| like.abs() < bound)
         .count();
+    let decimals = if is_count { 0 } else { decimals };
     format!("{value:.decimals$}")
 }
 

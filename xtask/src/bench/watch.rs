@@ -3,12 +3,19 @@
 use std::{
     collections::HashMap,
     fs, io, mem,
-    os::fd::{FromRawFd, OwnedFd},
+    os::{
+        fd::{FromRawFd, OwnedFd},
+        unix::fs::MetadataExt,
+    },
     process::Command,
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 
 pub const MIB: f64 = (1 << 20) as f64;
 
@@ -49,9 +56,40 @@ impl Watched {
         })
     }
 
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: it takes no pointers, and the pid is that of our own unreaped child.
-        unsafe { libc::kill(self.pid, signal) };
+    pub fn id(&self) -> Pid {
+        Pid::from_raw(self.pid)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = kill(self.id(), signal);
+    }
+
+    /// A size in `/proc/PID/status`.
+    pub fn status_bytes(&self, name: &str) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid))?;
+        let line = status.lines().find_map(|line| line.strip_prefix(name));
+        let kib = line.with_context(|| format!("{} has ended", self.name))?;
+        Ok(kib
+            .trim_matches([':', 'k', 'B', ' ', '\t'])
+            .parse::<u64>()?
+            * 1024)
+    }
+
+    /// What it keeps in memory files without having it in its resident set.
+    pub fn untouched_bytes(&self) -> Result<u64> {
+        let mut files = HashMap::new();
+        for directory in ["fd", "map_files"] {
+            for entry in fs::read_dir(format!("/proc/{}/{directory}", self.pid))?.flatten() {
+                let target = fs::read_link(entry.path()).unwrap_or_default();
+                if target.to_string_lossy().starts_with("/memfd:")
+                    && let Ok(file) = fs::metadata(entry.path())
+                {
+                    files.insert(file.ino(), file.blocks() * 512);
+                }
+            }
+        }
+        let resident = self.status_bytes("RssShmem")?;
+        Ok(files.values().sum::<u64>().saturating_sub(resident))
     }
 
     /// Waits until it stops itself.
@@ -121,7 +159,7 @@ impl Watched {
 impl Drop for Watched {
     fn drop(&mut self) {
         if !self.has_ended {
-            self.signal(libc::SIGKILL);
+            self.signal(Signal::SIGKILL);
             let _ = self.wait(0);
         }
     }

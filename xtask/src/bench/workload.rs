@@ -4,6 +4,7 @@
 use std::{fmt::Write, fs, time::Duration, time::Instant};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 
 use super::{Bench, watch::Watched};
 use crate::shell::Run;
@@ -133,7 +134,7 @@ impl Workload {
 /// Lets a started workload do its work. Gives how long that took, and its CPU time.
 pub fn work(process: &mut Watched) -> Result<(Duration, Duration)> {
     let began = Instant::now();
-    process.signal(libc::SIGCONT);
+    process.signal(Signal::SIGCONT);
     let usage = process.stopped()?;
     Ok((began.elapsed(), usage.cpu))
 }

@@ -1,7 +1,8 @@
 //! `cargo xtask dist`: a tarball to unpack in /usr/local, and a Debian package.
 
+mod notices;
+
 use std::{
-    collections::BTreeSet,
     fs,
     path::{Path, PathBuf},
 };
@@ -114,19 +115,7 @@ fn lay_out(profiler: &Path, dir: &Path, prefix: &str) -> Result<()> {
     words("cp -r README.md LICENSE-MIT LICENSE-APACHE docs packaging/sys-admin.conf")
         .arg(&doc)
         .run()?;
-    Ok(fs::write(doc.join("THIRD-PARTY"), third_party()?)?)
-}
-
-/// The crates that are linked in, each with its licence.
-fn third_party() -> Result<String> {
-    let tree = words("cargo tree --locked --package profiler --prefix none --no-dedupe")
-        .args(["--edges", "normal,no-proc-macro", "--format", "{p}: {l}"])
-        .read()?;
-    let crates: BTreeSet<_> = tree
-        .lines()
-        .filter(|line| !line.starts_with("profiler"))
-        .collect();
-    Ok(crates.into_iter().flat_map(|line| [line, "\n"]).collect())
+    Ok(fs::write(doc.join("THIRD-PARTY"), notices::third_party()?)?)
 }
 
 /// The packages, with versions, that hold the shared libraries of `program`.

@@ -80,7 +80,7 @@ pub fn run(args: &[String]) -> Result<()> {
         announce(&format!("Stress: {}", scenario.name));
         let outcome =
             Trial::new(&profiler, scenario.name)?.run(scenario.profilers, scenario.load)?;
-        println!("{outcome}");
+        print!("{outcome}");
         let faults = faults(&outcome);
         faults.iter().for_each(|fault| println!("FAILED: {fault}"));
         failed.extend(faults.first().map(|_| scenario.name));
@@ -91,9 +91,11 @@ pub fn run(args: &[String]) -> Result<()> {
 
 fn faults(outcome: &Outcome) -> Vec<String> {
     let mut faults = Vec::new();
-    let (fired, accounted) = (outcome.fired, outcome.accounted_for());
-    if fired == 0 || fired.abs_diff(accounted) as f64 > TOLERANCE * fired as f64 {
-        faults.push(format!("{accounted} of {fired} ticks are accounted for"));
+    for report in &outcome.reports {
+        let (fired, accounted) = (report.fired, report.accounted_for());
+        if fired == 0 || fired.abs_diff(accounted) as f64 > TOLERANCE * fired as f64 {
+            faults.push(format!("{accounted} of {fired} ticks are accounted for"));
+        }
     }
     if outcome
         .reports
@@ -122,13 +124,13 @@ mod tests {
         let count = |samples, whole_percent, cause: &str, last| {
             let losses = [(cause.to_owned(), 100)].into();
             let reports = vec![Report {
+                fired: 10_000,
                 samples,
                 whole_percent,
                 has_wild_frames: false,
                 losses,
             }];
             faults(&Outcome {
-                fired: 10_000,
                 reports,
                 peaks: vec![("descriptors", [500, 600, last])],
             })

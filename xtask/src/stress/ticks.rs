@@ -1,6 +1,6 @@
 //! Counting what the kernel fired, without BPF: perf records the expiry of the profilers' timers.
 
-use std::{collections::HashSet, process::Command};
+use std::{collections::HashMap, process::Command};
 
 use anyhow::Result;
 
@@ -35,19 +35,21 @@ pub fn recorder(load: &str, profiler: &str) -> Result<Command> {
 
 /// Prints what [`recorder`] left in the same directory.
 pub fn printer() -> Command {
-    words("perf script -i ticks -F trace:event,trace")
+    words("perf script -i ticks -F trace:pid,event,trace")
 }
 
-/// The ticks of those timers that our profilers made: the machine may have others.
-pub fn count(printed: &str) -> u64 {
-    let (mut ours, mut ticks) = (HashSet::new(), 0);
+/// The ticks of each of our profilers' timers, the first to start first. The machine may have others.
+pub fn count(printed: &str) -> Vec<u64> {
+    let (mut makers, mut ticks, mut maker_of) = (Vec::new(), HashMap::new(), HashMap::new());
     for line in printed.lines() {
         let timer = line.split(' ').find(|word| word.starts_with("hrtimer="));
-        if line.contains(EXPIRY) {
-            ticks += u64::from(ours.contains(&timer));
-        } else {
-            ours.insert(timer);
+        let pid = line.split_whitespace().next();
+        if !line.contains(EXPIRY) {
+            maker_of.insert(timer, pid);
+            makers.push(pid);
+        } else if let Some(&maker) = maker_of.get(&timer) {
+            *ticks.entry(maker).or_default() += 1;
         }
     }
-    ticks
+    makers.iter().filter_map(|pid| ticks.remove(pid)).collect()
 }

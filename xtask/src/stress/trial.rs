@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::ticks;
 use crate::shell::{Run, as_root, command, target_dir, words};
@@ -21,8 +21,6 @@ pub struct Trial {
 }
 
 pub struct Outcome {
-    /// Ticks that interrupted the load, by the kernel's own tracepoint.
-    pub fired: u64,
     pub reports: Vec<Report>,
     /// The most that the profiler held in each third of the run, if the load measured it.
     pub peaks: Vec<(&'static str, [u64; 3])>,
@@ -30,6 +28,8 @@ pub struct Outcome {
 
 /// What one profiler saw of the load.
 pub struct Report {
+    /// Its ticks that interrupted the load, by the kernel's own tracepoint.
+    pub fired: u64,
     pub samples: u64,
     pub whole_percent: f64,
     /// Whether a stack began outside all code, which none of the load's does.
@@ -63,24 +63,33 @@ impl Trial {
         }
         counted.arg(self.dir.join(LOAD)).args(load.split(' '));
         let measures = self.read(counted)?;
-
+        let peaks = peaks(&measures);
+        ensure!(
+            !load.starts_with("programs") || !peaks.is_empty(),
+            "cannot read the load's measures: {measures:?}"
+        );
+        let fired = ticks::count(&self.read(ticks::printer())?);
+        ensure!(
+            fired.len() == profilers.len(),
+            "ticks by profiler: {fired:?}"
+        );
+        let reports = fired.into_iter().enumerate();
         Ok(Outcome {
-            fired: ticks::count(&self.read(ticks::printer())?),
-            reports: (0..profilers.len())
-                .map(|index| self.report(&output(index)))
+            reports: reports
+                .map(|(index, fired)| self.report(&output(index), fired))
                 .collect::<Result<_>>()?,
-            peaks: peaks(&measures),
+            peaks,
         })
     }
 
-    fn report(&self, profile: &str) -> Result<Report> {
+    fn report(&self, profile: &str, fired: u64) -> Result<Report> {
         let mut report = command(self.dir.join(PROFILER));
         report.args([
             "report",
             profile,
             "--json",
             "--sort",
-            "comm",
+            "dso",
             "--event",
             "cpu-clock",
             "--comm",
@@ -88,11 +97,12 @@ impl Trial {
         ]);
         let mut report: serde_json::Value = serde_json::from_str(&self.read(report)?)?;
         Ok(Report {
+            fired,
             samples: report["samples"]
                 .as_u64()
                 .context("the report has no samples")?,
             whole_percent: report["whole_stacks"].as_f64().unwrap_or(0.0),
-            has_wild_frames: report["notes"].to_string().contains("[unmapped]"),
+            has_wild_frames: report["rows"].to_string().contains("[unmapped]"),
             losses: serde_json::from_value(report["losses"].take())?,
         })
     }
@@ -116,38 +126,33 @@ fn peaks(measures: &str) -> Vec<(&'static str, [u64; 3])> {
     peaks.collect()
 }
 
-impl Outcome {
+impl Report {
     /// A cut stack's sample was kept, and a throttled timer does not tick.
     pub fn accounted_for(&self) -> u64 {
-        let losses = self.reports.iter().flat_map(|report| &report.losses);
+        let losses = self.losses.iter();
         let dropped =
             losses.filter(|(cause, _)| !cause.starts_with("cut_") && *cause != "throttled");
-        let kept = self.reports.iter().map(|report| report.samples);
-        kept.chain(dropped.map(|(_, &count)| count)).sum()
+        self.samples + dropped.map(|(_, count)| count).sum::<u64>()
     }
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "fired {}, accounted for {}",
-            self.fired,
-            self.accounted_for()
-        )?;
         for report in &self.reports {
+            let (fired, accounted) = (report.fired, report.accounted_for());
+            write!(f, "fired {fired}, accounted for {accounted}: ")?;
             write!(
                 f,
-                "\nkept {}, {:.2}% whole",
+                "kept {}, {:.2}% whole",
                 report.samples, report.whole_percent
             )?;
-            report
-                .losses
-                .iter()
-                .try_for_each(|(cause, count)| write!(f, ", {cause} {count}"))?;
+            for (cause, count) in &report.losses {
+                write!(f, ", {cause} {count}")?;
+            }
+            writeln!(f)?;
         }
         self.peaks.iter().try_for_each(|(resource, peaks)| {
-            write!(f, "\n{resource}, most in each third: {peaks:?}")
+            writeln!(f, "{resource}, most in each third: {peaks:?}")
         })
     }
 }
