@@ -175,11 +175,15 @@ fn the_firefox_profiler_shows_our_samples() -> Outcome {
     need::tools(&["profiler-cli"])?;
     let sandbox = with_recording();
     sandbox.profiler("export -o a.firefox.json").succeeds();
+    // `load` waits half a second for its daemon, which on a slow machine comes up after that.
     let answer = sandbox.shell(
         "export PROFILER_CLI_SESSION_DIR=$PWD/session PROFILER_CLI_NO_SYMBOLICATE=1
-         trap 'profiler-cli stop >&2' EXIT
-         profiler-cli load a.firefox.json >&2
-         profiler-cli thread functions --json",
+         trap 'profiler-cli stop --session ours >&2' EXIT
+         profiler-cli load a.firefox.json --session ours >&2 || true
+         until profiler-cli thread functions --json --session ours >answer; do
+           [ $((tries += 1)) -lt 30 ]; sleep 1
+         done
+         cat answer",
     );
     let (answer, ours) = (answer.json(), sandbox.folded());
     for name in ["main", "hot", "rest"] {
