@@ -1,6 +1,6 @@
 //! `cargo xtask test`: every test, with nothing skipped that could be provided.
 
-use std::env;
+use std::{env, thread};
 
 use anyhow::{Result, bail, ensure};
 
@@ -25,7 +25,15 @@ pub fn run(args: &[String]) -> Result<()> {
         tools::VM,
     ])?;
     ebpf::build()?;
-    let (tests, units) = (cargo::end_to_end_tests()?, cargo::unit_tests()?);
+    let tests = cargo::end_to_end_tests()?;
+    // The VM keeps only one CPU busy.
+    let (units, in_vm) = thread::scope(|threads| {
+        let in_vm = threads.spawn(|| filter.is_none().then(|| vm::quick(&tests)));
+        (
+            cargo::unit_tests(),
+            in_vm.join().expect("it does not panic"),
+        )
+    });
 
     // Every stage runs, so that one failure does not hide the others.
     let mut failed = Vec::new();
@@ -35,17 +43,15 @@ pub fn run(args: &[String]) -> Result<()> {
             failed.push(stage);
         }
     };
+    judge("tests in the VM", in_vm.unwrap_or(Ok(())));
     announce("Unit tests");
-    for unit in &units {
+    for unit in &units? {
         let mut program = command(&unit.path);
         program.current_dir(&unit.dir).arg("--quiet").args(filter);
         judge("unit tests", program.run());
     }
     announce("End-to-end tests, as root");
     judge("end-to-end tests", end_to_end(&tests, filter));
-    if filter.is_none() {
-        judge("tests in the VM", vm::quick(&tests));
-    }
     failed.dedup();
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     announce("All passed");

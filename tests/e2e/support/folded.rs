@@ -56,10 +56,12 @@ impl Folded {
     /// Asserts that at least `percent` of the weight is in whole stacks through `chain`.
     #[track_caller]
     pub fn assert_through(&self, chain: &str, percent: f64) {
-        let share = self.percent(&self.through(chain).whole());
+        let wanted = self.through(chain).whole();
+        let share = self.percent(&wanted);
         assert!(
             share >= percent,
-            "{share:.2}% through {chain}, not {percent}%:\n{self}"
+            "{share:.2}% through {chain}, not {percent}%; the rest:\n{}",
+            self.only(|stack| wanted.0.iter().all(|(other, _)| other != stack))
         );
     }
 
