@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::shell::{Run, announce, words};
 
 const RELEASE: &str = "--release";
-pub const TESTING: &str = "--profile testing";
+const TESTING: &str = "--profile testing";
 
 pub struct Executable {
     pub path: PathBuf,

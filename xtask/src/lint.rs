@@ -3,7 +3,6 @@
 use anyhow::{Result, ensure};
 
 use crate::{
-    cargo::TESTING,
     ebpf,
     shell::{Run, announce, root, words},
     tools,
@@ -13,10 +12,7 @@ pub fn run() -> Result<()> {
     tools::require(&[tools::BUILD, tools::BPF, tools::WEB, tools::LINT])?;
     let deny = ["--", "-Dwarnings"];
 
-    // This profile shares its build scripts and macros with `cargo xtask test`.
-    let mut clippy = words(&format!(
-        "cargo clippy {TESTING} --locked --workspace --all-targets"
-    ));
+    let mut clippy = words("cargo clippy --locked --workspace --all-targets");
     clippy.args(deny);
     let mut bpf_clippy = ebpf::cargo("clippy")?;
     bpf_clippy.args(deny);

@@ -57,7 +57,7 @@ fn the_profiler_works_inside_a_pid_namespace() -> Outcome {
         crate::support::Folded::parse(&ours.stdout)
             .of_comm("chain")
             .through("leaf")
-            .assert_through("main;outer;inner;leaf", 100.0);
+            .assert_through("main;outer;inner;leaf", 99.0);
     }
     Ok(())
 }

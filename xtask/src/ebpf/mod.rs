@@ -33,7 +33,9 @@ pub fn run() -> Result<()> {
     // Formatting afterwards would make the digest stale.
     words("cargo fmt --package profiler-common").run()?;
     words("cargo fmt --manifest-path profiler-ebpf/Cargo.toml").run()?;
-    build()
+    build()?;
+    let digest = digest::of_sources(root())? + "\n";
+    write_if_changed(&root().join(digest::STORED), digest.as_bytes())
 }
 
 /// `cargo SUBCOMMAND` on the BPF crate.
@@ -53,6 +55,7 @@ pub fn cargo(subcommand: &str) -> Result<Command> {
     Ok(cargo)
 }
 
+/// Leaves the digest alone, so that the tests still refuse a commit with a stale object.
 pub fn build() -> Result<()> {
     announce("Building the BPF object");
     cargo("build")?.run()?;
@@ -66,9 +69,7 @@ pub fn build() -> Result<()> {
     for path in [&format!("{}/profiler-", root().display()), "/registry/src/"] {
         ensure!(!text.contains(path), "the object holds the path {path}");
     }
-    write_if_changed(&root().join(OBJECT), &object)?;
-    let digest = digest::of_sources(root())? + "\n";
-    write_if_changed(&root().join(digest::STORED), digest.as_bytes())
+    write_if_changed(&root().join(OBJECT), &object)
 }
 
 /// Becomes the rustc that cargo asked for, less whatever depends on where the sources lie: their

@@ -34,7 +34,6 @@ const QUICK: &[&str] = &[
     "the_profiler_works_inside_a_pid_namespace",
     "system_calls_are_named_under_their_caller",
     "a_deadlock_shows_both_lock_sites",
-    "threads_that_end_give_their_room_back",
     "python_threads_that_were_already_blocked",
     "a_summary_counts_by_program",
     "a_fatal_signal_is_one_line",
