@@ -21,6 +21,8 @@ use super::{
 };
 use crate::{error, process::Root, terminal::printable};
 
+/// The start of the note about a server that failed.
+pub const GAVE_UP: &str = "gave up on the debuginfod server";
 /// How long an empty file in the cache means that no server has it.
 const MISS_LASTS: Duration = Duration::from_secs(600);
 const DEFAULT_TIMEOUT_S: u64 = 10;
@@ -92,10 +94,7 @@ impl Debuginfod {
                 Err(error) => {
                     // A URL can hold a password, and notes are saved with the profile.
                     let host = server.rsplit('@').next().unwrap_or_default();
-                    notes.push(format!(
-                        "gave up on the debuginfod server {host}: {}",
-                        error::causes(&error)
-                    ));
+                    notes.push(format!("{GAVE_UP} {host}: {}", error::causes(&error)));
                     self.servers.retain(|other| other != server);
                 }
             }

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{
     Binary, Place, Sources,
     answer::{line, start_in_stand_in},
+    debuginfod::GAVE_UP,
     kernel,
     search::{Search, Wanted, is_build_id},
 };
@@ -34,11 +35,11 @@ pub fn name_later(mut profile: Profile, sources: &Sources) -> anyhow::Result<Pro
         }
     }
     // That programs have changed since is no news, unless the user is trying to add names.
-    if !sources.debug_dirs.is_empty() || sources.vmlinux.is_some() {
-        search
-            .notes
-            .iter()
-            .for_each(|note| profile.about.add_note(note));
+    let is_trying = !sources.debug_dirs.is_empty() || sources.vmlinux.is_some();
+    for note in &search.notes {
+        if is_trying || note.starts_with(GAVE_UP) {
+            profile.about.add_note(note);
+        }
     }
     if !better.is_empty() {
         replace_frames(&mut profile, &better);
