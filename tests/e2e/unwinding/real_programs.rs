@@ -65,7 +65,7 @@ fn compilers_are_whole() -> Outcome {
     let sandbox = Sandbox::new();
     let (c, rust) = (workload_source("lives.c"), workload_source("chain.rs"));
     let job = format!(
-        "for i in $(seq 10); do gcc -O2 -c {}; done; rustc -O --emit=obj {}",
+        "for i in $(seq 10); do gcc -O2 -c {}; rustc -O --emit=obj {}; done",
         c.display(),
         rust.display()
     );
