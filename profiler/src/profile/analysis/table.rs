@@ -88,7 +88,7 @@ pub struct Row {
 pub struct Table {
     pub keys: Vec<Key>,
     pub rows: Vec<Row>,
-    group_of_site: Vec<usize>,
+    group_of_site: Vec<u32>,
     group_of_labels: Vec<usize>,
 }
 
@@ -107,15 +107,16 @@ impl Table {
 
     fn add_up(&mut self, stacks: &Stacks) {
         let group = |trace: &Trace| self.group_of_labels[trace.labels.index()];
-        let mut traces: Vec<_> = stacks.traces.iter().enumerate().collect();
+        let mut traces: Vec<_> = (0u32..).zip(&stacks.traces).collect();
         traces.sort_by_key(|(_, trace)| group(trace));
         // For each group of sites: its latest row, and the last trace that was added to it.
-        let mut latest: Vec<Option<(usize, usize)>> = vec![None; stacks.sites.len() + 1];
+        // Small, since every step of every stack looks here.
+        let mut latest: Vec<Option<(u32, u32)>> = vec![None; stacks.sites.len() + 1];
         for traces in traces.chunk_by(|a, b| group(a.1) == group(b.1)) {
-            let first_row = self.rows.len();
+            let first_row = self.rows.len() as u32;
             for &(number, trace) in traces {
                 for (depth, &site) in stacks.steps[trace.steps.clone()].iter().enumerate() {
-                    let latest = &mut latest[self.group_of_site[site as usize]];
+                    let latest = &mut latest[self.group_of_site[site as usize] as usize];
                     let row = match *latest {
                         Some((_, last)) if last == number => continue,
                         Some((row, _)) if row >= first_row => row,
@@ -126,13 +127,14 @@ impl Table {
                                 site,
                                 labels: trace.labels,
                             });
-                            self.rows.len() - 1
+                            self.rows.len() as u32 - 1
                         }
                     };
                     *latest = Some((row, number));
-                    self.rows[row].children += trace.weight;
+                    let row = &mut self.rows[row as usize];
+                    row.children += trace.weight;
                     if depth == 0 {
-                        self.rows[row].own += trace.weight;
+                        row.own += trace.weight;
                     }
                 }
             }
@@ -210,7 +212,7 @@ impl Row {
     }
 }
 
-fn site_groups(profile: &Profile, stacks: &Stacks, keys: &[Key]) -> Vec<usize> {
+fn site_groups(profile: &Profile, stacks: &Stacks, keys: &[Key]) -> Vec<u32> {
     let by_symbol = keys.contains(&Key::Symbol);
     let implied = |key: &Key| by_symbol && matches!(key, Key::Symbol | Key::Object);
     let keys: Vec<_> = (keys.iter().filter(|key| key.is_of_code() && !implied(key))).collect();
@@ -218,7 +220,7 @@ fn site_groups(profile: &Profile, stacks: &Stacks, keys: &[Key]) -> Vec<usize> {
     let group = |site: &Site| {
         let cells = keys.iter().map(|key| key.of_site(profile, stacks, site));
         let key = (by_symbol.then_some(site.symbol), cells.collect::<Vec<_>>());
-        groups.intern(key).index()
+        groups.intern(key).index() as u32
     };
     stacks.sites.iter().map(group).collect()
 }

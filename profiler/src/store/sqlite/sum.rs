@@ -123,7 +123,10 @@ impl Sums {
                 value,
                 time_ns: None,
             };
+            let first = samples.len();
             samples.extend(totals.into_iter().map(sample));
+            // Whoever reads the samples then goes through the stacks in the order of their memory.
+            samples[first..].sort_unstable_by_key(|sample| sample.stack);
         }
         for (
             event,
