@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "spin.h"
@@ -32,9 +33,11 @@ FRAME void doze(int microseconds)
     NO_TAIL_CALL();
 }
 
+static int blink_us = 1;
+
 FRAME void blink(void)
 {
-    usleep(1);
+    usleep(blink_us);
     NO_TAIL_CALL();
 }
 
@@ -155,7 +158,12 @@ int main(int argc, char **argv)
         write_through(argv[2]);
     if (!strcmp(mode, "spin"))
         compute_until(now_ns() + 60000000000L);
-    if (!strcmp(mode, "long-and-short")) {
+    /* With slack, a sampling tick ends the sleep early, and so may never find the thread awake. */
+    if (!strcmp(mode, "long-and-punctual")) {
+        prctl(PR_SET_TIMERSLACK, 1);
+        blink_us = 50;
+    }
+    if (!strcmp(mode, "long-and-short") || !strcmp(mode, "long-and-punctual")) {
         for (int i = 0; i < number; i++)
             blink();
         doze(600000);

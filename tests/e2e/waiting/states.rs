@@ -61,7 +61,7 @@ fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
 
 fn a_timer_runs_beside_off_cpu() -> Outcome {
     let sandbox = with_workload()?;
-    let words = "record --off-cpu -e cpu-clock -F 4999 -- ./waits long-and-short 3000";
+    let words = "record --off-cpu -e cpu-clock -F 4999 -- ./waits long-and-punctual 3000";
     let ran = sandbox.profiler(words).succeeds();
     assert!(!ran.stderr.contains("scratch_busy"), "{}", ran.stderr);
     let waits = times(&sandbox, "");
