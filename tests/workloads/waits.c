@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "spin.h"
@@ -135,13 +136,24 @@ FRAME void compete_for_one_cpu(void)
     pthread_join(second, NULL);
 }
 
+static long times_blocked(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* A virtual disk can finish a write before the thread has gone to sleep, so the kernel's count of
+   waits says when to stop. Prints how many there were. */
 FRAME void write_through(const char *path)
 {
-    static char block[1 << 16] __attribute__((aligned(4096)));
+    static char block[4 << 20] __attribute__((aligned(4096)));
     int file = open(path, O_WRONLY | O_CREAT | O_DIRECT, 0600);
-    for (int i = 0; i < 50; i++)
+    long before = times_blocked(), give_up = now_ns() + 60000000000L;
+    while (times_blocked() - before < 50 && now_ns() < give_up)
         if (pwrite(file, block, sizeof block, 0) < 0)
             exit(3);
+    printf("%ld\n", times_blocked() - before);
 }
 
 int main(int argc, char **argv)

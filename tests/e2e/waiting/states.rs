@@ -108,10 +108,12 @@ fn waiting_for_a_disk_is_told_from_sleep() -> Outcome {
         return Err(Skip::Unobtainable(what.into()));
     }
     let mut record = sandbox.profiler("record --off-cpu -- ./waits write");
-    record.arg(file.path()).succeeds();
-    let all = times(&sandbox, "");
-    let for_disk = all.through("[io-wait]").through("main;write_through");
-    assert!(for_disk.total() > 0, "{all}");
+    let ran = record.arg(file.path()).succeeds();
+    let blocked: u64 = ran.stdout.trim().parse().unwrap();
+    let waits = sandbox.folded().through("main;write_through");
+    // The rest are for the file system's locks and journal.
+    let for_disk = waits.through("[io-wait]").total();
+    assert!(for_disk > blocked / 2, "of {blocked} waits:\n{waits}");
     Ok(())
 }
 
