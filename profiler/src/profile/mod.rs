@@ -186,13 +186,13 @@ impl About {
 
     /// Adds a note, unless it is there already.
     pub fn add_note(&mut self, note: &str) {
-        let note = match self.notes.len() {
-            ..MOST_NOTES => note,
-            _ if self.notes.iter().any(|known| known == note) => return,
-            _ => "further notes were left out",
-        };
-        if !self.notes.iter().any(|known| known == note) {
-            self.notes.push(note.to_owned());
+        if self.notes.iter().any(|known| known == note) {
+            return;
+        }
+        match self.notes.len() {
+            ..MOST_NOTES => self.notes.push(note.to_owned()),
+            MOST_NOTES => self.notes.push("further notes were left out".to_owned()),
+            _ => {}
         }
     }
 }

@@ -21,8 +21,6 @@ use super::{
 };
 use crate::{error, process::Root, terminal::printable};
 
-/// The start of the note about a server that failed.
-pub const GAVE_UP: &str = "gave up on the debuginfod server";
 /// How long an empty file in the cache means that no server has it.
 const MISS_LASTS: Duration = Duration::from_secs(600);
 const DEFAULT_TIMEOUT_S: u64 = 10;
@@ -38,6 +36,8 @@ pub enum Artifact {
 pub struct Debuginfod {
     /// Those that have not failed yet.
     servers: Vec<String>,
+    /// A note for each of the others.
+    pub failures: Vec<String>,
     /// `None` if no server was named.
     cache: Option<PathBuf>,
 }
@@ -53,16 +53,15 @@ impl Debuginfod {
             .map(|url| url.trim_end_matches('/').to_owned())
             .collect();
         let cache = cache_directory().filter(|_| !servers.is_empty());
-        Self { servers, cache }
+        Self {
+            servers,
+            failures: Vec::new(),
+            cache,
+        }
     }
 
-    /// The file's path in the cache. A server that fails gets a note, and is not asked again.
-    pub fn fetch(
-        &mut self,
-        wanted: Wanted,
-        artifact: Artifact,
-        notes: &mut Vec<String>,
-    ) -> Option<PathBuf> {
+    /// The file's path in the cache. A server that fails is not asked again.
+    pub fn fetch(&mut self, wanted: Wanted, artifact: Artifact) -> Option<PathBuf> {
         let build_id = Some(wanted.build_id).filter(|id| is_build_id(id))?;
         let artifact = match artifact {
             Artifact::DebugInfo => "debuginfo",
@@ -94,7 +93,9 @@ impl Debuginfod {
                 Err(error) => {
                     // A URL can hold a password, and notes are saved with the profile.
                     let host = server.rsplit('@').next().unwrap_or_default();
-                    notes.push(format!("{GAVE_UP} {host}: {}", error::causes(&error)));
+                    let cause = error::causes(&error);
+                    self.failures
+                        .push(format!("gave up on the debuginfod server {host}: {cause}"));
                     self.servers.retain(|other| other != server);
                 }
             }

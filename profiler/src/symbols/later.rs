@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::{
     Binary, Place, Sources,
     answer::{line, start_in_stand_in},
-    debuginfod::GAVE_UP,
     kernel,
     search::{Search, Wanted, is_build_id},
 };
@@ -35,11 +34,11 @@ pub fn name_later(mut profile: Profile, sources: &Sources) -> anyhow::Result<Pro
         }
     }
     // That programs have changed since is no news, unless the user is trying to add names.
-    let is_trying = !sources.debug_dirs.is_empty() || sources.vmlinux.is_some();
-    for note in &search.notes {
-        if is_trying || note.starts_with(GAVE_UP) {
-            profile.about.add_note(note);
-        }
+    if sources.debug_dirs.is_empty() && sources.vmlinux.is_none() {
+        search.notes.clear();
+    }
+    for note in search.server_failures().iter().chain(&search.notes) {
+        profile.about.add_note(note);
     }
     if !better.is_empty() {
         replace_frames(&mut profile, &better);

@@ -165,7 +165,7 @@ impl Namer {
         frames
     }
 
-    /// Thousands of programs can share a problem, and nobody reads that many notes.
+    /// Thousands of programs can share a problem, and would crowd out every other kind of note.
     fn note(&mut self, profile: &mut Profile, note: &str) {
         let listed = self.noted.len() < MOST_NOTES || self.noted.contains_key(note);
         if listed {

@@ -215,8 +215,16 @@ impl Search {
     }
 
     pub fn download(&mut self, wanted: Wanted, artifact: Artifact) -> Option<Opened> {
-        let path = self.debuginfod.fetch(wanted, artifact, &mut self.notes)?;
-        self.first(wanted, &[(Root::Ours, path)], |_| true)
+        let known = self.server_failures().len();
+        let path = self.debuginfod.fetch(wanted, artifact);
+        self.notes
+            .extend_from_slice(&self.debuginfod.failures[known..]);
+        self.first(wanted, &[(Root::Ours, path?)], |_| true)
+    }
+
+    /// The notes, taken or not, that are about a debuginfod server.
+    pub fn server_failures(&self) -> &[String] {
+        &self.debuginfod.failures
     }
 
     fn debug_dirs(&self, root: &Root) -> Vec<Candidate> {
