@@ -1,7 +1,6 @@
 //! `profiler doctor`.
 
 use std::{
-    fs,
     io::{self, Write},
     process::ExitCode,
     time::Duration,
@@ -18,6 +17,7 @@ use crate::{
     },
     error, event,
     process::Cgroups,
+    symbols::Kallsyms,
     terminal::printable,
 };
 
@@ -166,18 +166,7 @@ fn try_event(name: &str, purpose: &str) -> Result<String> {
 }
 
 fn kernel_symbols() -> Result<String> {
-    let symbols = io::BufReader::new(fs::File::open("/proc/kallsyms")?);
-    // Per-CPU variables come first on some kernels, and start at 0 even when nothing is hidden.
-    let first_function = io::BufRead::lines(symbols)
-        .map_while(Result::ok)
-        .find(|line| line.contains(" T "));
-    if first_function.is_some_and(|line| !line.starts_with("0000000000000000")) {
-        return Ok("to name kernel frames".into());
-    }
-    Err(error::failure(
-        "their addresses are hidden",
-        "kernel frames need CAP_SYSLOG, and kernel.kptr_restrict below 2",
-    ))
+    Kallsyms::read().map(|_| "to name kernel frames".into())
 }
 
 fn cgroups() -> Result<String> {

@@ -14,7 +14,10 @@ use object::{Endianness, Object, ObjectSegment, ObjectSymbol, elf, read::elf::El
 use perf_event::{Builder, events::KProbe};
 
 use super::{Counter, pmu, spec::nearest};
-use crate::error::{Hint, failure};
+use crate::{
+    error::{Hint, failure},
+    symbols::kernel_function_names,
+};
 
 const LIBRARY_DIRS: [&str; 5] = [
     "/usr/local/lib",
@@ -155,17 +158,13 @@ fn readable(symbol: &str) -> String {
 }
 
 pub fn check_kernel_function(name: &str) -> Result<()> {
-    let symbols = fs::read_to_string("/proc/kallsyms").context("cannot read /proc/kallsyms")?;
-    let functions = symbols.lines().filter_map(|line| {
-        let mut words = line.split_whitespace().skip(1);
-        matches!(words.next()?, "t" | "T" | "w" | "W").then(|| words.next())?
-    });
-    if functions.clone().any(|function| function == name) {
+    let functions = kernel_function_names()?;
+    if functions.iter().any(|function| function == name) {
         return Ok(());
     }
     let otherwise = "it may be inlined, or in a module that is not loaded; see /proc/kallsyms";
     Err(failure(
         format!("the kernel has no function called {name:?}"),
-        nearest(name, functions).unwrap_or(otherwise.into()),
+        nearest(name, functions.iter().map(String::as_str)).unwrap_or(otherwise.into()),
     ))
 }

@@ -18,6 +18,7 @@ mod search;
 pub use crate::runtime::Place;
 
 pub use binary::{Binary, FunctionSymbol};
+pub use kernel::kallsyms::{Kallsyms, kernel_function_names};
 pub use later::name_later;
 pub use missing::missing_symbols;
 pub use namer::Namer;

@@ -1,9 +1,15 @@
 //! The text of `/proc/kallsyms`, kept compactly: it has some 200,000 lines.
 
-use std::{io::BufRead, ops::Range};
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    ops::Range,
+};
 
 use anyhow::{Context, ensure};
 use indexmap::IndexSet;
+
+const UNREADABLE: &str = "cannot read /proc/kallsyms";
 
 #[derive(Debug)]
 struct Entry {
@@ -30,21 +36,64 @@ pub struct Kallsyms {
     text: Range<u64>,
 }
 
-impl Kallsyms {
-    pub fn parse(mut input: impl BufRead) -> anyhow::Result<Self> {
-        let mut table = Self::default();
-        let mut line = String::new();
-        let mut shown = false;
-        while input
-            .read_line(&mut line)
-            .context("cannot read /proc/kallsyms")?
-            > 0
-        {
-            shown |= table.add(line.trim_ascii_end()).is_some();
-            line.clear();
+impl<'a> Symbol<'a> {
+    /// Takes `ADDRESS TYPE NAME`, or the same followed by a tab and `[OWNER]`, if it is a function.
+    fn parse(line: &'a str) -> Option<Self> {
+        let (address, rest) = line.split_at_checked(16)?;
+        let (kind, rest) = rest.split_at_checked(3)?;
+        if !matches!(kind, " t " | " T " | " w " | " W ") {
+            return None;
         }
+        let (name, owner) = match rest.strip_suffix(']') {
+            Some(rest) => rest.split_once("\t[")?,
+            None => (rest, ""),
+        };
+        let address = u64::from_str_radix(address, 16).ok()?;
+        Some(Self {
+            address,
+            name,
+            owner,
+        })
+    }
+}
+
+fn open() -> anyhow::Result<impl BufRead> {
+    let file = File::open("/proc/kallsyms").context(UNREADABLE)?;
+    Ok(BufReader::with_capacity(1 << 16, file))
+}
+
+fn each_function(mut input: impl BufRead, mut visit: impl FnMut(Symbol)) -> anyhow::Result<()> {
+    let mut line = String::new();
+    while input.read_line(&mut line).context(UNREADABLE)? > 0 {
+        if let Some(function) = Symbol::parse(line.trim_ascii_end()) {
+            visit(function);
+        }
+        line.clear();
+    }
+    Ok(())
+}
+
+/// The names of the running kernel's functions, which it shows even when it hides their addresses.
+pub fn kernel_function_names() -> anyhow::Result<Vec<String>> {
+    let mut names = Vec::new();
+    each_function(open()?, |function| names.push(function.name.to_owned()))?;
+    Ok(names)
+}
+
+impl Kallsyms {
+    pub fn read() -> anyhow::Result<Self> {
+        Self::parse(open()?)
+    }
+
+    pub fn parse(input: impl BufRead) -> anyhow::Result<Self> {
+        let mut table = Self::default();
+        each_function(input, |function| {
+            if function.address != 0 {
+                table.add(function);
+            }
+        })?;
         ensure!(
-            shown,
+            !table.entries.is_empty(),
             "the kernel hides its addresses; set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
         );
         ensure!(
@@ -58,20 +107,14 @@ impl Kallsyms {
         Ok(table)
     }
 
-    /// Takes `ADDRESS TYPE NAME`, or the same followed by a tab and `[OWNER]`.
-    fn add(&mut self, line: &str) -> Option<()> {
-        let (address, rest) = line.split_at_checked(16)?;
-        let (kind, rest) = rest.split_at_checked(3)?;
-        if !matches!(kind, " t " | " T " | " w " | " W ") {
-            return None;
-        }
-        let address = u64::from_str_radix(address, 16)
-            .ok()
-            .filter(|&address| address != 0)?;
-        let (name, owner) = match rest.strip_suffix(']') {
-            Some(rest) => rest.split_once("\t[")?,
-            None => (rest, ""),
-        };
+    fn add(
+        &mut self,
+        Symbol {
+            address,
+            name,
+            owner,
+        }: Symbol,
+    ) -> Option<()> {
         match (name, owner) {
             ("_text", "") => self.text.start = address,
             ("_stext", "") if self.text.start == 0 => self.text.start = address,

@@ -3,9 +3,6 @@
 pub(super) mod kallsyms;
 mod loaded;
 
-use std::{fs::File, io::BufReader};
-
-use anyhow::Context;
 use kallsyms::Kallsyms;
 use loaded::Loaded;
 use rustc_hash::FxHashMap;
@@ -40,9 +37,8 @@ struct Symbols {
 impl Symbols {
     fn read() -> anyhow::Result<Self> {
         let loaded = Loaded::now();
-        let file = File::open("/proc/kallsyms").context("cannot read /proc/kallsyms")?;
         Ok(Self {
-            table: Kallsyms::parse(BufReader::with_capacity(1 << 16, file))?,
+            table: Kallsyms::read()?,
             loaded,
             build_id: loaded::build_id("/sys/kernel/notes"),
         })
