@@ -68,7 +68,7 @@ pub fn cost(bench: &Bench) -> Result<()> {
         {
             let [own, bpf] = [after.0 - before.0, after.1.time - before.1.time]
                 .map(|time| 100.0 * time.div_duration_f64(STEADY));
-            let unseen = after.1.map_bytes + daemon.untouched_bytes()?;
+            let unseen = daemon.bytes_outside_rss()?;
             daemon.signal(Signal::SIGTERM);
             let bytes = daemon.ended()?.peak_bytes + unseen;
             table.add(title, "Workloads' CPUs", work.div_duration_f64(STEADY));

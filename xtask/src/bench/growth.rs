@@ -44,7 +44,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             )?;
             thread::sleep(Duration::from_millis(500));
             super::workload::work(&mut target)?;
-            let bpf = recorder.bpf();
+            let (bpf, outside_rss) = (recorder.bpf(), recorder.bytes_outside_rss()?);
             recorder.signal(Signal::SIGINT);
             let usage = recorder.ended()?;
             bench
@@ -60,7 +60,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             table.add(
                 name,
                 "RSS and maps, MiB",
-                (usage.peak_bytes + bpf.map_bytes) as f64 / MIB,
+                (usage.peak_bytes + outside_rss) as f64 / MIB,
             );
         }
     }

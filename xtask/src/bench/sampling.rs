@@ -68,7 +68,7 @@ fn measure(
     let before = recorder.bpf();
     let (elapsed, cpu) = workload::work(&mut target)?;
     let after = recorder.bpf();
-    let outside_rss = after.map_bytes + recorder.untouched_bytes()?;
+    let outside_rss = recorder.bytes_outside_rss()?;
 
     let stopped = Instant::now();
     recorder.signal(Signal::SIGINT);

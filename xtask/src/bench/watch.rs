@@ -75,8 +75,8 @@ impl Watched {
             * 1024)
     }
 
-    /// What it keeps in memory files without having it in its resident set.
-    pub fn untouched_bytes(&self) -> Result<u64> {
+    /// What its resident set leaves out: BPF maps, and the unmapped parts of memory files.
+    pub fn bytes_outside_rss(&self) -> Result<u64> {
         let mut files = HashMap::new();
         for directory in ["fd", "map_files"] {
             for entry in fs::read_dir(format!("/proc/{}/{directory}", self.pid))?.flatten() {
@@ -89,7 +89,7 @@ impl Watched {
             }
         }
         let resident = self.status_bytes("RssShmem")?;
-        Ok(files.values().sum::<u64>().saturating_sub(resident))
+        Ok(self.bpf().map_bytes + files.values().sum::<u64>().saturating_sub(resident))
     }
 
     /// Waits until it stops itself.
