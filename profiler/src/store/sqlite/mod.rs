@@ -66,14 +66,12 @@ fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
     )?;
     db.busy_timeout(Duration::from_secs(5))?;
     db.set_prepared_statement_cache_capacity(32);
-    let pragma = |name| {
-        db.pragma_query_value(None, name, |row| row.get::<_, i32>(0))
-            .map_err(|error| hinted(error, hint))
-    };
-    let (application, version) = (
-        pragma("application_id")? as u32,
-        pragma("user_version")? as u32,
-    );
+    // One statement, since a daemon may be making the store right now.
+    let identity = "SELECT * FROM pragma_application_id, pragma_user_version";
+    let word = |row: &rusqlite::Row, column| row.get(column).map(i32::cast_unsigned);
+    let (application, version) = db
+        .query_one(identity, [], |row| Ok((word(row, 0)?, word(row, 1)?)))
+        .map_err(|error| hinted(error, hint))?;
     check(application, version)?;
     Ok((db, version == 0))
 }
