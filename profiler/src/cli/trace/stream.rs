@@ -1,6 +1,6 @@
 //! Running a trace: from batches of samples to lines and a recording.
 
-use std::{fmt::Display, io, process::ExitCode, time::Duration};
+use std::{fmt::Display, io, process::ExitCode, sync::mpsc, time::Duration};
 
 use anyhow::Result;
 use console::style;
@@ -107,7 +107,10 @@ impl<'a> Stream<'a> {
         let opening = format!("{} of {}", args.what, describe(&self.target));
         let mut options = Options::new(self.target, args.target.duration, INTERVAL);
         options.timestamps = !args.summary;
-        options.on_progress = Box::new(|progress| {
+        let (stdout_is_ready, awaits_stdout) = mpsc::channel::<()>();
+        options.on_progress = Box::new(move |progress| {
+            // Until it listens, `Stdout` would miss a Ctrl-C, and wait for a stalled reader.
+            let _ = awaits_stdout.recv();
             if matches!(progress, Progress::Started) && !args.quiet {
                 say(style("Tracing").green().bold(), &printable(&opening));
                 if !muted.is_empty() {
@@ -126,7 +129,11 @@ impl<'a> Stream<'a> {
             events: 0,
             saver: args.output.as_deref().map(Saver::create).transpose()?,
         };
-        let ending = capture::run(options, &mut probes, |feed| consumer.consume(feed, recipe))?;
+        let ending = capture::run(options, &mut probes, |feed| {
+            let stdout = Stdout::new()?;
+            drop(stdout_is_ready);
+            consumer.consume(feed, recipe, stdout)
+        })?;
         let Consumer {
             about,
             events,
@@ -152,8 +159,12 @@ struct Consumer<'a, F> {
 }
 
 impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
-    fn consume(&mut self, mut feed: Feed, recipe: Option<Recipe>) -> Result<()> {
-        let mut stdout = Stdout::new()?;
+    fn consume(
+        &mut self,
+        mut feed: Feed,
+        recipe: Option<Recipe>,
+        mut stdout: Stdout,
+    ) -> Result<()> {
         let mut slicer = recipe.map(Slicer::new);
         while let Some(mut batch) = next_batch(&mut feed, slicer.as_mut()) {
             for samples in batch.samples.chunks(CHUNK) {
