@@ -19,6 +19,9 @@ static OBJECT: &[u8] =
 /// `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
+/// Most of a second of system calls at 200,000 a second, or 30,000 copies of a shallow stack.
+const RING_BYTES_FOR_BURSTS: u32 = 32 << 20;
+
 /// Sizes in entries. `docs/architecture.md` has the bytes that they come to.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
@@ -94,6 +97,11 @@ impl Setup {
 
     pub fn set_map_size(&mut self, name: &'static str, entries: u32) {
         self.map_sizes.push((name, entries));
+    }
+
+    /// For events that come at the program's pace, not at a timer's.
+    pub fn expect_bursts(&mut self) {
+        self.sizes.ring_bytes = self.sizes.ring_bytes.max(RING_BYTES_FOR_BURSTS);
     }
 
     /// Creates the maps. Programs are verified later, and only those that are used.

@@ -167,6 +167,9 @@ impl Probe for CounterProbe {
         let is_steady = self.event.is_clock() && self.event.user && self.event.kernel;
         let watches_gaps = is_steady && !std::mem::replace(&mut setup.has_steady_timer, true);
         self.cookie = Cookie::new(first_event, watches_gaps.into());
+        if matches!(self.rate, Rate::Exact) {
+            setup.expect_bursts();
+        }
         Ok(())
     }
 

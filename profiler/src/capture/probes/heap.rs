@@ -219,6 +219,7 @@ impl Probe for HeapProbe {
         setup.set_global("HEAP_SETTINGS", &settings);
         setup.set_map_size("HEAP_REQUESTS", MAX_REQUESTS);
         setup.set_map_size("HEAP_BLOCKS", MAX_LIVE);
+        setup.expect_bursts();
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 pub mod blocked;
 pub mod calls;
+mod carriers;
 mod counter;
 mod fentry;
 pub mod heap;

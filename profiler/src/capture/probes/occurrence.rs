@@ -183,6 +183,7 @@ impl Probe for OccurrenceProbe {
     fn configure(&mut self, setup: &mut Setup, event: u32) -> Result<()> {
         // The last such probe has the last word.
         setup.set_map_size("WATCHES", event + 1);
+        setup.expect_bursts();
         Ok(())
     }
 

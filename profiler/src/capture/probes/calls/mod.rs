@@ -258,6 +258,9 @@ impl Probe for CallsProbe {
         setup.set_map_size("SITE_NUMBERS", MAX_SITES);
         setup.set_map_size("CALL_LATENCIES", self.numbers());
         setup.set_map_size("CALLING_THREADS", MAX_THREADS);
+        if self.wanted.stacks {
+            setup.expect_bursts();
+        }
         Ok(())
     }
 
