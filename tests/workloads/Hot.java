@@ -22,12 +22,11 @@ public class Hot {
     }
 
     public static void main(String[] args) throws InterruptedException {
-        Thread worker = new Thread(() -> {
-            run(100);
-            System.out.println(ProcessHandle.current().pid() + " ready " + System.getProperty("own"));
-            run(Long.parseLong(args[0]));
-        }, "worker");
+        // Classes load and methods compile here, so that the worker does nothing but spin.
+        run(100);
+        Thread worker = new Thread(() -> run(Long.parseLong(args[0])), "worker");
         worker.start();
+        System.out.println(ProcessHandle.current().pid() + " ready " + System.getProperty("own"));
         worker.join();
     }
 }

@@ -16,7 +16,7 @@ APART void three_parts(void) { kept = malloc(768), free(kept); }
 APART void one_part(void) { kept = malloc(256), free(kept); }
 APART void leak(void) { kept = malloc(1000), sink++; }
 APART void doze(void) { usleep(100), sink++; }
-APART void spin(void) { for (long i = 0; i < 2000; i++) sink++; }
+APART void spin(void) { for (long i = 0; i < 10000; i++) sink++; }
 
 APART void by_malloc(void) { kept = malloc(100), free(kept); }
 APART void by_calloc(void) { kept = calloc(20, 10), free(kept); }

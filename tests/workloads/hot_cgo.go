@@ -9,7 +9,7 @@ import "C"
 
 //go:noinline
 func middle() {
-	for i := 0; i < 150; i++ {
+	for i := 0; i < 1000; i++ {
 		C.c_outer()
 	}
 }

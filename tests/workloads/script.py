@@ -149,6 +149,7 @@ def waits() -> None:
 
 
 def crash() -> None:
+    time.sleep(SECONDS)
     ctypes.string_at(8)
 
 

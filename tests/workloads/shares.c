@@ -16,7 +16,10 @@ int main(int argc, char **argv)
     if (argc != 3)
         return 2;
     READY();
-    hot(atof(argv[1])); /* the costly call */
-    rest(atof(argv[2]));
+    double hot_ms = atof(argv[1]), rest_ms = atof(argv[2]);
+    if (hot_ms > 0)
+        hot(hot_ms); /* the costly call */
+    if (rest_ms > 0)
+        rest(rest_ms);
     return 0;
 }

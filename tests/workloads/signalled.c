@@ -15,7 +15,7 @@ static volatile sig_atomic_t handled;
 static void handle(int signal)
 {
     (void)signal;
-    handled++;
+    __atomic_fetch_add(&handled, 1, __ATOMIC_RELAXED); /* Handlers nest. */
 }
 
 FRAME static void raise_often(long count)

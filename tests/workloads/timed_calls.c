@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "descend")) descend(atoi(argv[2]));
     if (!strcmp(mode, "leave")) leave();
     if (!strcmp(mode, "stay")) stay();
-    if (!strcmp(mode, "burn")) for (int i = 0; i < 30; i++) burn(3);
+    if (!strcmp(mode, "burn")) for (int i = 0; i < 300; i++) burn(3);
     if (!strcmp(mode, "sites")) {
         for (int i = 0; i < 70; i++) {
             if (fork() == 0) many_sites(), _exit(0);

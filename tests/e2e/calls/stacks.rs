@@ -36,10 +36,11 @@ fn a_timer_sees_through_return_probes() -> Outcome {
             "burn -- ./app burn",
             "main;burn;burn;burn;burn",
         ),
-        ("fib.c", "fib -- ./app 24", "main;fib;fib"),
+        ("fib.c", "fib -- ./app 27", "main;fib;fib"),
     ] {
         let sandbox = with_app(source, "gcc -O1 -fomit-frame-pointer")?;
-        let stacks = sandbox.record(&format!("-- {PROFILER} calls -f {words}"));
+        sandbox.write("job", format!("exec '{PROFILER}' calls -f {words}"));
+        let stacks = sandbox.record("-- sh job");
         let leaf = chain.rsplit(';').next().unwrap();
         let stacks = stacks.of_comm("app");
         stacks.assert_through(chain, 90.0);

@@ -19,9 +19,15 @@ pub struct Ports {
 
 impl Ports {
     pub fn free() -> Self {
-        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let [http, native] = listeners.map(|listener| listener.local_addr().unwrap().port());
-        Self { http, native }
+        Self::distinct::<1>()[0]
+    }
+
+    pub fn distinct<const SERVERS: usize>() -> [Self; SERVERS] {
+        let listen = |()| TcpListener::bind("127.0.0.1:0").unwrap();
+        [[(); 2]; SERVERS].map(|pair| pair.map(listen)).map(|pair| {
+            let [http, native] = pair.map(|listener| listener.local_addr().unwrap().port());
+            Self { http, native }
+        })
     }
 
     pub fn url(self, database: &str) -> String {

@@ -114,7 +114,7 @@ fn deliver_twice_and_read(sandbox: &Sandbox, url: &str, [a, b]: [Folded; 2]) {
 
 fn two_shards_hold_exactly_what_was_spooled() -> Outcome {
     let sandbox = with_workload()?;
-    let shards = [Ports::free(), Ports::free()];
+    let shards = Ports::distinct::<2>();
     let spools = record_two_hosts(&sandbox, &shards[0].url("fleet"));
     let _servers = [
         shards[0].serve(&sandbox, &shards)?,

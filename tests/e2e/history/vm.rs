@@ -31,12 +31,12 @@ fn a_clock_step_loses_no_history() -> Outcome {
         .profiler("daemon --interval 500ms --store store -- ./shares 600000 0")
         .start();
     await_growth(&sandbox, "store");
-    let (before, kept) = (now(), hot_samples(&sandbox, "store"));
+    let (kept, before) = (hot_samples(&sandbox, "store"), now());
     step_clock(YEAR);
     (0..2).for_each(|_| await_growth(&sandbox, "store --since 1h"));
     step_clock(-YEAR);
     await_growth(&sandbox, &format!("store --since {}", now()));
-    assert!(hot_samples(&sandbox, &format!("store --until {before}")) > kept / 2);
+    assert!(hot_samples(&sandbox, &format!("store --until {before}")) >= kept);
     Ok(())
 }
 

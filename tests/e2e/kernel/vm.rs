@@ -23,7 +23,7 @@ fn hidden_addresses_cost_only_the_kernels_names() -> Outcome {
     let before = fs::read(SETTING).unwrap();
     fs::write(SETTING, "2").unwrap();
     let ran = sandbox
-        .profiler("record -- ./work zero 500")
+        .profiler("record -- ./work zero 2000")
         .start()
         .finish();
     fs::write(SETTING, before).unwrap();

@@ -38,7 +38,7 @@ fn the_profiler_works_inside_a_pid_namespace() -> Outcome {
         "-- sh -c './chain 200; true'",
         "-a -F 999 --duration 0.4",
     ] {
-        let script = format!("./chain 100000 >/dev/null & {PROFILER} record {target}");
+        let script = format!("./chain 100000 >/dev/null & '{PROFILER}' record {target}");
         sandbox
             .command("unshare")
             .args(["-pf", "--mount-proc", "sh", "-ec", &script])

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
 fn each_version_has_its_functions_above_zlib() -> Outcome {
     let sandbox = with_script()?;
     for python in every_python()? {
-        let stacks = sandbox.record(&format!("-- {python} script.py zlib 0.3"));
+        let stacks = sandbox.record(&format!("-- {python} script.py zlib 0.6"));
         assert_compresses_under(&stacks, &format!("<module>;<lambda>;{CHAIN}"));
         let working = stacks.through("repeat");
         assert!(
@@ -46,7 +46,7 @@ fn a_stripped_library_in_a_program_of_another_name_is_found() -> Outcome {
     sandbox.shell(&format!(
         "strip -o libpython3.13.so.1.0 {home}/lib/libpython3.13.so.1.0"
     ));
-    let command = format!("env LD_LIBRARY_PATH=. PYTHONHOME={home} ./embedder script.py zlib 0.4");
+    let command = format!("env LD_LIBRARY_PATH=. PYTHONHOME={home} ./embedder script.py zlib 1");
     assert_compresses_under(&sandbox.record(&format!("-- {command}")), CHAIN);
     Ok(())
 }
@@ -54,7 +54,7 @@ fn a_stripped_library_in_a_program_of_another_name_is_found() -> Outcome {
 fn an_interpreter_that_only_a_container_has_is_found() -> Outcome {
     let sandbox = with_script()?;
     need::tools(&["unshare", "mount"])?;
-    sandbox.write("job", format!("mkdir place; mount -t tmpfs none place; cp {SYSTEM} place/app; place/app script.py forked 0.3"));
+    sandbox.write("job", format!("mkdir place; mount -t tmpfs none place; cp {SYSTEM} place/app; place/app script.py forked 1"));
     let stacks = sandbox.record("-- unshare -mpf sh -e job");
     assert_compresses_under(&stacks, &format!("forked;forked.<locals>.child;{CHAIN}"));
     Ok(())

@@ -65,7 +65,7 @@ fn a_crash_has_files_and_lines_though_it_is_the_only_sample() -> Outcome {
     let shared = format!("env PYTHONHOME={home} ./python-shared");
     for python in every_python()?.into_iter().chain([shared]) {
         let output = sandbox
-            .profiler(&format!("trace signals -- {python} script.py crash 0"))
+            .profiler(&format!("trace signals -- {python} script.py crash 0.2"))
             .output()
             .unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);

@@ -63,7 +63,7 @@ fn bad_requests_are_explained_before_anything_runs() -> Outcome {
 fn a_kernel_without_btf_is_explained() -> Outcome {
     need::root()?;
     need::tools(&["unshare", "mount"])?;
-    let script = format!("mount -t tmpfs none /sys/kernel/btf; {PROFILER} -- true");
+    let script = format!("mount -t tmpfs none /sys/kernel/btf; '{PROFILER}' -- true");
     Sandbox::new()
         .command("unshare")
         .args(["-m", "sh", "-ec", &script])
@@ -77,7 +77,7 @@ fn a_full_disk_keeps_the_earlier_file() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     let script = format!(
         "mkdir small; mount -t tmpfs -o size=16k none small; echo earlier >small/out
-         {PROFILER} record -o small/out -- sh -c './chain 100; cat /dev/zero >small/filler 2>&-' >/dev/null
+         '{PROFILER}' record -o small/out -- sh -c './chain 100; cat /dev/zero >small/filler 2>&-' >/dev/null
          echo $?; cat small/out"
     );
     let ran = sandbox

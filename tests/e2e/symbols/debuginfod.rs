@@ -47,9 +47,9 @@ fn a_download_names_the_program_and_is_cached() -> Outcome {
          until rm -rf probe; DEBUGINFOD_CACHE_PATH=probe debuginfod-find debuginfo {id} >&2; do
            [ $((tries += 1)) -lt 300 ]; sleep 0.1
          done
-         {PROFILER} export asked.pb --format folded
+         '{PROFILER}' export asked.pb --format folded
          kill -KILL $server
-         {PROFILER} export asked.pb --format folded -o cached.folded"
+         '{PROFILER}' export asked.pb --format folded -o cached.folded"
     );
     let mut command = sandbox.command("unshare");
     with_server(

@@ -55,7 +55,7 @@ fn our_own_output_is_not_traced() -> Outcome {
     let sandbox = with("counted")?;
     need::tools(&["script", "findmnt"])?;
     let timer = "sh -c './counted calls 5; sleep 0.5'";
-    let trace = format!("{PROFILER} trace syscalls -G $group -- {timer}");
+    let trace = format!("'{PROFILER}' trace syscalls -G $group -- {timer}");
     sandbox.shell(&format!(
         r#"root=$(findmnt -nt cgroup2 -o TARGET | head -1)
         export group=$root/profiler-test-$$

@@ -96,7 +96,7 @@ fn a_pid_namespace_makes_no_difference() -> Outcome {
         let script = format!(
             "./waits deadlock &
              until [ $(grep -l '(sleeping)' /proc/$!/task/*/status | wc -l) = 3 ]; do sleep .1; done
-             {PROFILER} record --off-cpu --duration 1 {target}"
+             '{PROFILER}' record --off-cpu --duration 1 {target}"
         );
         let flags = ["--pid", "--fork", "--mount-proc", "sh", "-ec", &script];
         sandbox.command("unshare").args(flags).succeeds();
