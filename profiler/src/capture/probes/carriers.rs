@@ -13,23 +13,32 @@ use procfs::process::{FDPermissions, FDTarget, Process, all_processes};
 const PAUSE: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Carriers {
     /// By pid.
     pub names: BTreeMap<u32, String>,
-    /// Whether a pipe has no reader, or one that is not waiting for us.
-    may_change: bool,
+    /// A pipe's reader is not waiting for us: it may be a shell that is about to fork.
+    has_busy_reader: bool,
+    /// A pipe's reader is out of our sight, or was forked while we looked.
+    has_unseen_reader: bool,
 }
 
 impl Carriers {
     /// The shell starts the rest of a pipeline after us, and may not be done yet.
     pub fn once_settled() -> Self {
+        Self::settle(Holder::all, PATIENCE)
+    }
+
+    fn settle(mut look: impl FnMut() -> Vec<Holder>, patience: Duration) -> Self {
         let began = Instant::now();
+        let mut before = None;
         loop {
-            let found = Self::among(&Holder::all());
-            if !found.may_change || began.elapsed() > PATIENCE {
+            let found = Self::among(&look());
+            let is_complete = !found.has_unseen_reader || before.as_ref() == Some(&found);
+            if (is_complete && !found.has_busy_reader) || began.elapsed() > patience {
                 return found;
             }
+            before = Some(found);
             thread::sleep(PAUSE);
         }
     }
@@ -41,7 +50,8 @@ impl Carriers {
         while let Some(channel) = channels.pop() {
             let readers = || holders.iter().filter(|it| it.reads.contains(&channel));
             if let Channel::Pipe(_) = channel {
-                found.may_change |= readers().count() == 0 || readers().any(|it| it.is_busy);
+                found.has_busy_reader |= readers().any(|it| it.is_busy);
+                found.has_unseen_reader |= readers().count() == 0;
             }
             for reader in readers() {
                 if (found.names.insert(reader.pid, reader.comm.clone())).is_none() {
@@ -130,7 +140,7 @@ fn terminal_behind(pid: i32, fd: i32) -> Option<Channel> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Carriers, Channel::Pipe, Holder};
+    use super::{Carriers, Channel::Pipe, Duration, Holder};
 
     fn holder(pid: u32, reads: &[u64], writes: Option<u64>, is_busy: bool) -> Holder {
         Holder {
@@ -142,23 +152,34 @@ mod tests {
         }
     }
 
+    /// The carriers, given what each look finds beside us. Every look must be needed.
+    fn settle(looks: Vec<Vec<Holder>>) -> Vec<u32> {
+        let mut looks = looks.into_iter();
+        let look = || {
+            let mut holders = looks.next().expect("one look too many");
+            holders.push(holder(std::process::id(), &[], Some(1), true));
+            holders
+        };
+        let found = Carriers::settle(look, Duration::MAX);
+        assert_eq!(looks.len(), 0);
+        found.names.into_keys().collect()
+    }
+
     #[test]
     fn a_pipeline_is_settled_only_when_all_of_it_waits() {
-        let own = std::process::id();
-        let (shell, cat, tee) = (own + 1, own + 2, own + 3);
-        let look = |mut others: Vec<Holder>| {
-            others.push(holder(own, &[], Some(1), true));
-            let found = Carriers::among(&others);
-            (!found.may_change).then(|| Vec::from_iter(found.names.into_keys()))
-        };
+        let [shell, cat, tee] = [1, 2, 3].map(|later| std::process::id() + later);
         let waiting_cat = || holder(cat, &[1], Some(2), false);
-        assert_eq!(look(vec![holder(shell, &[1], None, true)]), None);
-        assert_eq!(look(vec![waiting_cat()]), None);
-        assert_eq!(
-            look(vec![waiting_cat(), holder(tee, &[2], None, true)]),
-            None
-        );
-        let settled = look(vec![waiting_cat(), holder(tee, &[2], None, false)]);
-        assert_eq!(settled, Some(vec![cat, tee]));
+        let found = settle(vec![
+            vec![holder(shell, &[1], None, true)],
+            vec![waiting_cat()],
+            vec![waiting_cat(), holder(tee, &[2], None, true)],
+            vec![waiting_cat(), holder(tee, &[2], None, false)],
+        ]);
+        assert_eq!(found, [cat, tee]);
+    }
+
+    #[test]
+    fn a_reader_that_stays_out_of_sight_is_not_waited_for() {
+        assert!(settle(vec![vec![], vec![]]).is_empty());
     }
 }
