@@ -26,13 +26,13 @@ fn hidden_addresses_cost_only_the_kernels_names() -> Outcome {
         .profiler("record -- ./work zero 2000")
         .start()
         .finish();
+    let doctor = sandbox.profiler("doctor").start().finish();
     fs::write(SETTING, before).unwrap();
 
-    assert_eq!(
-        ran.stderr.matches("the kernel hides its addresses").count(),
-        1,
-        "{ran:#?}"
-    );
+    let note = "the kernel hides its addresses; set kernel.kptr_restrict";
+    assert_eq!(ran.stderr.matches(note).count(), 1, "{ran:#?}");
+    let (_, remedies) = doctor.stdout.split_once("What to try:").unwrap_or_default();
+    assert!(remedies.contains("kernel.kptr_restrict"), "{doctor:#?}");
     let stacks = sandbox.folded();
     assert!(
         stacks.through("main;read_zeros").whole().total() > 50,

@@ -9,6 +9,8 @@ use std::{
 use anyhow::{Context, ensure};
 use indexmap::IndexSet;
 
+use crate::error::failure;
+
 const UNREADABLE: &str = "cannot read /proc/kallsyms";
 
 #[derive(Debug)]
@@ -92,10 +94,12 @@ impl Kallsyms {
                 table.add(function);
             }
         })?;
-        ensure!(
-            !table.entries.is_empty(),
-            "the kernel hides its addresses; set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG"
-        );
+        if table.entries.is_empty() {
+            return Err(failure(
+                "the kernel hides its addresses",
+                "set kernel.kptr_restrict to 0 or 1, and run as root or with CAP_SYSLOG",
+            ));
+        }
         ensure!(
             table.text.start != 0 && !table.text.is_empty(),
             "/proc/kallsyms does not say where the kernel's code is"
@@ -204,6 +208,6 @@ ffffffffc0002100 t loop_exit\t[loop]
     #[test]
     fn hidden_addresses_are_explained() {
         let error = Kallsyms::parse(&b"0000000000000000 T _text\n"[..]).unwrap_err();
-        assert!(error.to_string().contains("kptr_restrict"));
+        assert!(crate::error::hints(&error).any(|hint| hint.contains("kptr_restrict")));
     }
 }

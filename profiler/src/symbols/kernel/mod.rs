@@ -97,7 +97,8 @@ impl Kernel {
         let symbols = match self.symbols.get_or_insert_with(Symbols::read) {
             Ok(symbols) => symbols,
             Err(error) => {
-                let note = format!("kernel frames have no names: {}", error::causes(error));
+                let mut note = format!("kernel frames have no names: {}", error::causes(error));
+                note.extend(error::hints(error).flat_map(|hint| ["; ", hint]));
                 profile.about.add_note(&note);
                 let object = profile.objects.intern(object(IMAGE, ""));
                 return vec![
