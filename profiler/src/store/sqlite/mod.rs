@@ -66,14 +66,17 @@ fn connect(directory: &Path, flags: OpenFlags) -> Result<(Connection, bool)> {
     )?;
     db.busy_timeout(Duration::from_secs(5))?;
     db.set_prepared_statement_cache_capacity(32);
-    // One statement, since a daemon may be making the store right now.
-    let identity = "SELECT * FROM pragma_application_id, pragma_user_version";
-    let word = |row: &rusqlite::Row, column| row.get(column).map(i32::cast_unsigned);
-    let (application, version) = db
-        .query_one(identity, [], |row| Ok((word(row, 0)?, word(row, 1)?)))
-        .map_err(|error| hinted(error, hint))?;
+    let (application, version) = identity(&db).map_err(|error| hinted(error, hint))?;
     check(application, version)?;
     Ok((db, version == 0))
+}
+
+/// The application id and the version, as of one moment: a daemon may be making the store.
+fn identity(db: &Connection) -> rusqlite::Result<(u32, u32)> {
+    let moment = db.unchecked_transaction()?;
+    let word =
+        |name| moment.pragma_query_value(None, name, |row| row.get(0).map(i32::cast_unsigned));
+    Ok((word("application_id")?, word("user_version")?))
 }
 
 fn check(application: u32, version: u32) -> Result<()> {
