@@ -183,7 +183,9 @@ impl Probe for OccurrenceProbe {
     fn configure(&mut self, setup: &mut Setup, event: u32) -> Result<()> {
         // The last such probe has the last word.
         setup.set_map_size("WATCHES", event + 1);
-        setup.expect_bursts();
+        if self.has_stacks {
+            setup.expect_bursts();
+        }
         Ok(())
     }
 
