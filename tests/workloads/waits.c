@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -34,11 +33,9 @@ FRAME void doze(int microseconds)
     NO_TAIL_CALL();
 }
 
-static int blink_us = 1;
-
 FRAME void blink(void)
 {
-    usleep(blink_us);
+    usleep(1);
     NO_TAIL_CALL();
 }
 
@@ -170,16 +167,17 @@ int main(int argc, char **argv)
         write_through(argv[2]);
     if (!strcmp(mode, "spin"))
         compute_until(now_ns() + 60000000000L);
-    /* With slack, a sampling tick ends the sleep early, and so may never find the thread awake. */
-    if (!strcmp(mode, "long-and-punctual")) {
-        prctl(PR_SET_TIMERSLACK, 1);
-        blink_us = 50;
-    }
-    if (!strcmp(mode, "long-and-short") || !strcmp(mode, "long-and-punctual")) {
+    if (!strcmp(mode, "long-and-short")) {
         for (int i = 0; i < number; i++)
             blink();
         doze(600000);
     }
+    /* A timer may never find a thread awake that only sleeps, so each turn outlasts a tick. */
+    if (!strcmp(mode, "short-turns"))
+        for (int i = 0; i < number; i++) {
+            doze(100);
+            compute_until(now_ns() + 500000);
+        }
     if (!strcmp(mode, "one-by-one"))
         for (int i = 0; i < number; i++)
             pthread_join(start(passes_by), NULL);

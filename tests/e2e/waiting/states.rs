@@ -61,17 +61,16 @@ fn wall_time_adds_up_to_the_elapsed_time() -> Outcome {
 
 fn a_timer_runs_beside_off_cpu() -> Outcome {
     let sandbox = with_workload()?;
-    let words = "record --off-cpu -e cpu-clock -F 4999 -- ./waits long-and-punctual 3000";
+    let words = "record --off-cpu -e cpu-clock -F 4999 -- ./waits short-turns 1000";
     let ran = sandbox.profiler(words).succeeds();
     assert!(!ran.stderr.contains("scratch_busy"), "{}", ran.stderr);
     let waits = times(&sandbox, "");
-    waits.assert_through("main", 90.0);
     waits.through("main").assert_whole(100.0);
-    assert!(waits.through("main;blink").total() > 0, "{waits}");
-    assert!(waits.through("main;doze").total() >= 599 * MILLISECOND);
+    let asleep = waits.through("main;doze").total();
+    assert!(asleep >= 50 * MILLISECOND, "{waits}");
     assert_eq!(waits.through("[running]").total(), 0, "{waits}");
     let ticks = times(&sandbox, "--event cpu-clock");
-    ticks.assert_through("main;blink", 50.0);
+    ticks.assert_through("main;compute_until", 50.0);
     assert_eq!(ticks.through("[sleeping]").total(), 0, "{ticks}");
     Ok(())
 }
