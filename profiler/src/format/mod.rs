@@ -1,5 +1,6 @@
 //! The files that we read and write. Readers take bytes and trust none of them.
 
+pub mod budget;
 pub mod firefox;
 pub mod folded;
 #[cfg(any(test, fuzzing))]
@@ -12,7 +13,6 @@ pub mod speedscope;
 #[cfg(test)]
 pub mod tests;
 mod text;
-
 mod thread;
 
 pub use recognise::read;

@@ -3,20 +3,49 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use anyhow::Result;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use super::{Import, folded, gzip, perf_script, pprof, text::READABLE};
-use crate::error::failure;
+use super::{
+    Import,
+    budget::Budget,
+    folded, gzip, perf_script, pprof,
+    text::{self, READABLE},
+};
+use crate::{
+    error::{failure, hinted, io_cause},
+    profile::Profile,
+};
 
 /// How much is looked at to decide, and the size of each buffer.
 const HEAD: usize = 1 << 16;
 
 /// Reads a profile in any format that we know, compressed or not.
 pub fn read(input: impl Read) -> Result<Import> {
+    let budget = Budget::start();
+    let import = read_within(budget.earned_by(input), &budget).and_then(|import| {
+        budget.check_room_for(unfolded_bytes(&import.profile))?;
+        Ok(import)
+    });
+    import.map_err(|error| match io_cause(&error).map(io::Error::kind) {
+        Some(io::ErrorKind::FileTooLarge) => hinted(
+            error,
+            "if you trust the file and it is gzipped, unpack it with gunzip first",
+        ),
+        _ => error,
+    })
+}
+
+/// What views add as they list each stack's inlined calls one by one.
+fn unfolded_bytes(profile: &Profile) -> usize {
+    let frames = profile.stacks.iter().flat_map(|(_, stack)| stack);
+    let inlined = frames.map(|&frame| profile.frames[frame].lines.len() - 1);
+    inlined.sum::<usize>() * size_of::<u32>()
+}
+
+fn read_within(input: impl Read, budget: &Budget) -> Result<Import> {
     let (head, input) = peek(input)?;
     if !head.starts_with(&gzip::MAGIC) {
-        return read_plain(input);
+        return read_plain(input, budget);
     }
     let mut expanded = Vec::new();
     // The head may end in mid-stream. Real damage is met again by the reader proper.
@@ -25,24 +54,19 @@ pub fn read(input: impl Read) -> Result<Import> {
         .read_to_end(&mut expanded);
     let members = gzip::Members::new(input);
     if expanded.is_empty() || pprof::begins(&expanded) {
-        pprof::read_members(members)
+        pprof::read_members(members, budget)
     } else {
-        read_plain(gzip::Joined(members))
+        read_plain(gzip::Joined(members), budget)
     }
 }
 
-fn read_plain(input: impl Read) -> Result<Import> {
+fn read_plain(input: impl Read, budget: &Budget) -> Result<Import> {
     let (head, input) = peek(input)?;
     refuse_known_strangers(&head)?;
     if pprof::begins(&head) {
-        return pprof::read_plain(input);
+        return pprof::read_plain(input, budget);
     }
-    let (head, input) = peek(
-        DecodeReaderBytesBuilder::new()
-            .utf8_passthru(true)
-            .strip_bom(true)
-            .build(input),
-    )?;
+    let (head, input) = peek(text::decoded(input))?;
     let head = String::from_utf8_lossy(&head);
     let is_binary =
         |c: &char| *c == char::REPLACEMENT_CHARACTER || c.is_control() && !c.is_whitespace();
@@ -50,9 +74,9 @@ fn read_plain(input: impl Read) -> Result<Import> {
         return Err(failure("it is not a profile", READABLE));
     }
     if perf_script::begins(&head) {
-        perf_script::read(input)
+        perf_script::read(input, budget)
     } else {
-        folded::read(input)
+        folded::read(input, budget)
     }
 }
 

@@ -11,20 +11,23 @@ use super::{
     line::{FrameLine, Heading, RECORD},
 };
 use crate::{
-    format::{Import, bounded_stack, kind_of_path, text, unnamed_line},
+    error::failure,
+    format::{Import, MAX_DEPTH, bounded_stack, budget::Budget, kind_of_path, text, unnamed_line},
     profile::{
         CodeKind, Event, EventId, Frame, FrameId, LabelValue, Labels, LabelsId, Line, Object,
-        Profile, Rate, Sample, label,
+        Profile, Rate, Sample, StackId, label,
     },
+    terminal::grouped,
 };
 
 const KERNEL_START: u64 = 0xffff_0000_0000_0000;
+/// Past this many lines of frames, a stack is taken for one that will never end.
+const MAX_FRAME_LINES: u64 = 1_000_000;
 
 /// Whether `head` has a heading that no folded stack would be taken for.
 pub fn begins(head: &str) -> bool {
-    let end = char::from(text::line_end(head.as_bytes()));
     let lines = || {
-        head.split(end)
+        head.split(['\n', '\r'])
             .map(str::trim_ascii_end)
             .filter(|line| !line.is_empty())
             .chain([""])
@@ -40,9 +43,19 @@ pub fn begins(head: &str) -> bool {
         })
 }
 
-pub fn read(input: impl BufRead) -> Result<Import> {
+pub fn read(input: impl BufRead, budget: &Budget) -> Result<Import> {
     let mut reader = Reader::default();
-    text::for_each_line(input, |number, line| reader.line(number, line))?;
+    text::for_each_line(input, budget, |number, line| {
+        reader.line(number, line);
+        if reader.frame_lines > MAX_FRAME_LINES {
+            let limit = grouped(MAX_FRAME_LINES);
+            return Err(failure(
+                format!("the stack at line {number} has more frames than the limit of {limit}"),
+                "cut the stacks with `perf script --max-stack N`",
+            ));
+        }
+        Ok(())
+    })?;
     if let Some((number, line)) = reader.unfinished.take() {
         reader.skipped.add(number, &line);
     } else {
@@ -51,14 +64,12 @@ pub fn read(input: impl BufRead) -> Result<Import> {
     let Reader {
         mut profile,
         skipped,
-        understood,
         ..
     } = reader;
-    let warnings = Vec::from_iter(skipped.verdict(understood, "part of a sample")?);
+    let warnings = Vec::from_iter(skipped.verdict(true, "part of a sample")?);
     let times = || profile.samples.iter().filter_map(|sample| sample.time_ns);
-    match times().min().zip(times().max()) {
-        Some((first, last)) => profile.about.duration_ns = last - first,
-        None => profile.combine_samples(),
+    if let Some((first, last)) = times().min().zip(times().max()) {
+        profile.about.duration_ns = last - first;
     }
     Ok(Import { profile, warnings })
 }
@@ -88,7 +99,11 @@ struct Reader {
     /// Most lines are repeats, so this spares most of the parsing.
     known: FxHashMap<Box<str>, Known>,
     open: Option<Open>,
+    /// Of the open sample, up to the first that is too deep to keep.
     frames: Vec<FrameId>,
+    frame_lines: u64,
+    /// Samples without a time are summed as they come. This has the position of each sum.
+    sums: FxHashMap<(EventId, StackId, LabelsId), usize>,
     /// The address of the last of `frames`, if it was inlined.
     inlined_at: Option<u64>,
     has_objects: bool,
@@ -96,7 +111,6 @@ struct Reader {
     /// more follows.
     unfinished: Option<(u64, String)>,
     skipped: text::Skipped,
-    understood: u64,
 }
 
 impl Reader {
@@ -122,6 +136,10 @@ impl Reader {
             self.has_objects |= !frame.object.is_empty();
             if self.has_objects && frame.object.is_empty() {
                 self.unfinished = Some((number, line.to_owned()));
+            }
+            if self.frames.len() > MAX_DEPTH {
+                self.frame_lines += 1;
+                return;
             }
             let known = self.frame(&frame);
             self.known.insert(line.into(), known);
@@ -158,7 +176,7 @@ impl Reader {
             let lost = record
                 .strip_prefix("LOST lost ")
                 .and_then(|count| count.parse().ok());
-            self.understood += 1;
+            self.skipped.understand(1);
             return self
                 .profile
                 .about
@@ -230,7 +248,7 @@ impl Reader {
         } = open
         {
             let stack = bounded_stack(&mut self.profile, &self.frames, 1);
-            self.profile.samples.push(Sample {
+            self.add(Sample {
                 event,
                 stack,
                 labels,
@@ -238,15 +256,35 @@ impl Reader {
                 value,
                 time_ns,
             });
-            self.understood += 1 + self.frames.len() as u64;
+            self.skipped.understand(1 + self.frames.len() as u64);
         }
         self.frames.clear();
-        self.inlined_at = None;
+        (self.inlined_at, self.frame_lines) = (None, 0);
+    }
+
+    fn add(&mut self, sample: Sample) {
+        let samples = &mut self.profile.samples;
+        let key = (sample.event, sample.stack, sample.labels);
+        let position = match sample.time_ns {
+            Some(_) => samples.len(),
+            None => *self.sums.entry(key).or_insert(samples.len()),
+        };
+        match samples.get_mut(position) {
+            Some(sum) => {
+                sum.count += 1;
+                sum.value = sum.value.saturating_add(sample.value);
+            }
+            None => samples.push(sample),
+        }
     }
 
     /// Inlined functions have lines of their own, before that of the function that holds them.
     fn push(&mut self, known: Known) {
         const MAX_INLINED: usize = 256;
+        self.frame_lines += 1;
+        if self.frames.len() > MAX_DEPTH {
+            return;
+        }
         let frames = &mut self.profile.frames;
         match self.frames.last_mut() {
             Some(last)

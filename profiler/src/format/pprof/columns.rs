@@ -4,7 +4,10 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::{header::Header, scan::Scanned};
-use crate::profile::{Event, EventId, Profile, Rate};
+use crate::{
+    format::budget::Budget,
+    profile::{Event, EventId, Profile, Rate},
+};
 
 const MAX_TYPES: usize = 1024;
 
@@ -84,7 +87,7 @@ impl Columns {
     }
 
     /// Each sample type is an event, except that `samples` beside one other type is its count.
-    pub fn of_stranger(scanned: &Scanned, profile: &mut Profile) -> Result<Self> {
+    pub fn of_stranger(scanned: &Scanned, profile: &mut Profile, budget: &Budget) -> Result<Self> {
         ensure!(
             scanned.types.len() <= MAX_TYPES,
             "it has more sample types than the limit of {MAX_TYPES}"
@@ -94,6 +97,13 @@ impl Columns {
             .iter()
             .map(|kind| Ok((scanned.string(kind.name)?, scanned.string(kind.unit)?)));
         let types = types.collect::<Result<Vec<_>>>()?;
+        // Any number of types may refer to one long string, and each event has its own copy.
+        budget.check_room_for(
+            types
+                .iter()
+                .map(|(name, unit)| name.len() + unit.len())
+                .sum(),
+        )?;
         let counts = types
             .iter()
             .position(|&kind| kind == ("samples", "count"))

@@ -126,6 +126,14 @@ impl Header {
         format!("{PREFIX}{VERSION} {json}")
     }
 
+    /// The most memory that `comment` can take as a header: its text, and an entry for each comma.
+    pub fn most_bytes(comment: &str) -> usize {
+        match comment.strip_prefix(PREFIX) {
+            Some(json) => 2 * json.len() + 128 * json.matches(',').count(),
+            None => 0,
+        }
+    }
+
     /// `None` for a comment that is not ours.
     pub fn from_comment(comment: &str) -> Result<Option<Self>> {
         let Some((version, json)) = comment

@@ -16,7 +16,9 @@ use super::{
 };
 use crate::{
     error::{Hint, causes, failure, hinted, io_cause},
-    format::{Import, MAX_DEPTH, bounded_stack, gzip::Members, kind_of_path, unnamed_line},
+    format::{
+        Import, MAX_DEPTH, bounded_stack, budget::Budget, gzip::Members, kind_of_path, unnamed_line,
+    },
     profile::{
         EventId, Frame, FrameId, Function, LabelValue, Labels, LabelsId, Line, Object, Profile,
         Sample,
@@ -26,23 +28,23 @@ use crate::{
 const MAX_INLINED: usize = 1024;
 const GET_ANOTHER: &str = "copy the file again, or make a new profile";
 
-pub fn read_plain(mut input: impl BufRead) -> Result<Import> {
+pub fn read_plain(mut input: impl BufRead, budget: &Budget) -> Result<Import> {
     let mut scanned = Scanned::default();
-    scanned.scan(&mut input).map_err(unreadable)?;
-    resolve(&scanned, Vec::new())
+    scanned.scan(&mut input, budget).map_err(unreadable)?;
+    resolve(&scanned, Vec::new(), budget)
 }
 
 /// Keeps every whole member: a recording that was killed may end in part of one.
-pub fn read_members(members: Members<impl BufRead>) -> Result<Import> {
+pub fn read_members(members: Members<impl BufRead>, budget: &Budget) -> Result<Import> {
     let mut input = BufReader::with_capacity(1 << 16, members);
     let mut scanned = Scanned::default();
-    scanned.scan(&mut input).map_err(unreadable)?;
+    scanned.scan(&mut input, budget).map_err(unreadable)?;
     let mut warnings = Vec::new();
     while input.get_mut().advance()? {
         let types = scanned.types.len();
-        if let Err(error) = scanned.scan(&mut input) {
+        if let Err(error) = scanned.scan(&mut input, budget) {
             if io_cause(&error).is_some_and(|cause| cause.kind() == ErrorKind::FileTooLarge) {
-                return Err(unreadable(error));
+                return Err(error);
             }
             warnings.push(format!(
                 "the file's end is cut or damaged ({}); everything before it was read",
@@ -57,20 +59,18 @@ pub fn read_members(members: Members<impl BufRead>) -> Result<Import> {
             ));
         }
     }
-    resolve(&scanned, warnings)
+    resolve(&scanned, warnings, budget)
 }
 
 fn unreadable(error: anyhow::Error) -> anyhow::Error {
     match io_cause(&error).map(std::io::Error::kind) {
         Some(ErrorKind::UnexpectedEof) => failure("it is cut short", GET_ANOTHER),
-        Some(ErrorKind::FileTooLarge) => {
-            hinted(error, "if you trust the file, unpack it with gunzip first")
-        }
+        Some(ErrorKind::FileTooLarge) => error,
         _ => hinted(error.context("it is damaged"), GET_ANOTHER),
     }
 }
 
-fn resolve(scanned: &Scanned, warnings: Vec<String>) -> Result<Import> {
+fn resolve(scanned: &Scanned, warnings: Vec<String>, budget: &Budget) -> Result<Import> {
     if scanned
         .strings
         .first()
@@ -85,6 +85,7 @@ fn resolve(scanned: &Scanned, warnings: Vec<String>) -> Result<Import> {
     let mut headers = Vec::new();
     for &comment in &scanned.comments {
         let comment = scanned.string(comment).hint(GET_ANOTHER)?;
+        budget.check_room_for(Header::most_bytes(comment))?;
         match Header::from_comment(comment)? {
             Some(header) => headers.push(header),
             None if comment.is_empty()
@@ -102,13 +103,11 @@ fn resolve(scanned: &Scanned, warnings: Vec<String>) -> Result<Import> {
     }
     let mut resolver = Resolver {
         scanned,
+        budget,
         profile,
         ours: !headers.is_empty(),
     };
-    resolver
-        .samples(&headers)
-        .context("it is damaged")
-        .hint(GET_ANOTHER)?;
+    resolver.samples(&headers).map_err(unreadable)?;
     let mut profile = resolver.profile;
     if headers.len() != 1 {
         profile.combine_samples();
@@ -118,6 +117,7 @@ fn resolve(scanned: &Scanned, warnings: Vec<String>) -> Result<Import> {
 
 struct Resolver<'a> {
     scanned: &'a Scanned,
+    budget: &'a Budget,
     profile: Profile,
     ours: bool,
 }
@@ -155,24 +155,26 @@ impl Resolver<'_> {
         );
         let columns = match Columns::of_recording(scanned, headers, &mut self.profile) {
             Some(columns) => columns,
-            None => Columns::of_stranger(scanned, &mut self.profile)?,
+            None => Columns::of_stranger(scanned, &mut self.profile, self.budget)?,
         };
         let frames = self.frames()?;
         let mut stacks = vec![None; scanned.stacks.len()];
         let mut labellings = vec![None; scanned.labels.len()];
         let mut scratch = Vec::new();
+        (self.budget).check_room_for(scanned.records.len() * size_of::<Sample>())?;
         self.profile.samples.reserve(scanned.records.len());
         for (record, values) in scanned
             .records
             .iter()
             .zip(scanned.values.chunks(width.max(1)))
         {
+            self.budget.check()?;
             let (stack, is_cut) = match stacks[record.stack.index()] {
                 Some(known) => known,
                 None => {
                     scratch.clear();
                     let mut locations = &scanned.stacks[record.stack.index()][..];
-                    while !locations.is_empty() {
+                    while !locations.is_empty() && scratch.len() <= MAX_DEPTH {
                         scratch.push(look_up(
                             &frames,
                             "location",
@@ -282,11 +284,13 @@ impl Resolver<'_> {
     fn frames(&mut self) -> Result<FxHashMap<u64, FrameId>> {
         let Self {
             scanned,
+            budget,
             profile,
             ours,
         } = self;
         let mut mappings = FxHashMap::default();
         for mapping in &scanned.mappings {
+            budget.check()?;
             let path = scanned.string(mapping.path)?;
             let stated = KINDS.get((mapping.kind as usize).wrapping_sub(1)).copied();
             let object = Object {
@@ -301,6 +305,7 @@ impl Resolver<'_> {
         }
         let mut functions = FxHashMap::default();
         for function in &scanned.functions {
+            budget.check()?;
             let name = match scanned.string(function.name)? {
                 "" => scanned.string(function.system_name)?,
                 name => name,
@@ -315,6 +320,7 @@ impl Resolver<'_> {
         }
         let mut frames = FxHashMap::default();
         for location in &scanned.locations {
+            budget.check()?;
             ensure!(
                 location.lines.len() <= MAX_INLINED,
                 "a location has more inlined frames than the limit of {MAX_INLINED}"

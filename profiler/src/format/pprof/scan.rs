@@ -17,9 +17,14 @@ use prost::{
 use rustc_hash::FxHashMap;
 
 use super::message::{self, field};
-use crate::profile::{Id, Table};
+use crate::{
+    format::budget::Budget,
+    profile::{Id, Table},
+};
 
-const MAX_FIELD: u64 = 16 << 20;
+const MAX_STRING: u64 = 16 << 20;
+/// Decoding can make any other record 16 times larger.
+const MAX_RECORD: u64 = 1 << 20;
 const VARINT: u64 = 0;
 const FIXED_64: u64 = 1;
 const DELIMITED: u64 = 2;
@@ -105,7 +110,7 @@ fn split_locations(sample: &[u8]) -> Option<(&[u8], &[u8])> {
 
 impl Scanned {
     /// Adds the fields of `input`. If that fails, none of its samples or tables are kept.
-    pub fn scan(&mut self, input: &mut impl BufRead) -> Result<()> {
+    pub fn scan(&mut self, input: &mut impl BufRead, budget: &Budget) -> Result<()> {
         let (records, strings, comments) =
             (self.records.len(), self.strings.len(), self.comments.len());
         let (mappings, locations, functions) = (
@@ -114,7 +119,7 @@ impl Scanned {
             self.functions.len(),
         );
         let types = self.types.len();
-        self.scan_fields(input).inspect_err(|_| {
+        self.scan_fields(input, budget).inspect_err(|_| {
             self.types.truncate(types);
             self.records.truncate(records);
             self.values.truncate(records * self.width);
@@ -126,10 +131,11 @@ impl Scanned {
         })
     }
 
-    fn scan_fields(&mut self, input: &mut impl BufRead) -> Result<()> {
+    fn scan_fields(&mut self, input: &mut impl BufRead, budget: &Budget) -> Result<()> {
         let mut bytes = Vec::new();
         let mut sample = message::Sample::default();
         while let Some(key) = varint(input)? {
+            budget.check()?;
             let field = u32::try_from(key >> 3).unwrap_or(0);
             let mut number = || varint(input)?.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof));
             let length = match key & 7 {
@@ -143,14 +149,23 @@ impl Scanned {
                 FIXED_32 if field > field::LAST => 4,
                 _ => bail!("it is not valid protobuf"),
             };
+            let limit = match field {
+                field::STRING => MAX_STRING,
+                _ => MAX_RECORD,
+            };
             ensure!(
-                length <= MAX_FIELD,
+                length <= limit,
                 "one of its records is larger than the limit of {} MiB",
-                MAX_FIELD >> 20
+                limit >> 20
             );
             bytes.resize(length as usize, 0);
             Read::read_exact(input, &mut bytes)?;
             match field {
+                field::STRING => {
+                    // Each byte that is not UTF-8 becomes three.
+                    budget.check_room_for(3 * bytes.len())?;
+                    self.strings.push(String::from_utf8_lossy(&bytes).into());
+                }
                 field::SAMPLE => self.sample(&bytes, &mut sample)?,
                 _ => self.table_entry(field, &bytes)?,
             }
@@ -183,7 +198,6 @@ impl Scanned {
             field::MAPPING => with_id(self.mappings.push_mut(Message::decode(bytes)?).id)?,
             field::LOCATION => with_id(self.locations.push_mut(Message::decode(bytes)?).id)?,
             field::FUNCTION => with_id(self.functions.push_mut(Message::decode(bytes)?).id)?,
-            field::STRING => self.strings.push(String::from_utf8_lossy(bytes).into()),
             field::PERIOD_TYPE => self.period_type = Message::decode(bytes)?,
             field::COMMENT => {
                 while !bytes.is_empty() {

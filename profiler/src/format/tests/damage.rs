@@ -47,7 +47,7 @@ fn refusal(bytes: &[u8]) -> String {
 }
 
 /// One sample type, one string after the empty one, and then `rest`.
-fn message(rest: &[u8]) -> Vec<u8> {
+pub fn message(rest: &[u8]) -> Vec<u8> {
     [b"\x0a\x04\x08\x01\x10\x01\x32\x00\x32\x01n", rest].concat()
 }
 

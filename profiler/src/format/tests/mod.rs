@@ -2,4 +2,5 @@
 
 pub mod arbitrary;
 mod damage;
+mod memory;
 mod round_trip;

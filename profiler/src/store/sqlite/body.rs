@@ -4,11 +4,10 @@ use std::io::{Read, Write};
 
 use anyhow::Result;
 use bytes::Bytes;
-use flate2::{Compression, bufread::ZlibDecoder, write::ZlibEncoder};
+use flate2::{Compression, read::ZlibDecoder, write::ZlibEncoder};
 use prost::{Message, encoding::decode_varint};
 
-/// Far more than an hour of the largest machine.
-const MAX_SAMPLES_BYTES: u64 = 1 << 30;
+use crate::format::budget::Budget;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Stack {
@@ -172,10 +171,13 @@ pub struct PackedStack {
 }
 
 pub fn unpack(packed: &[u8]) -> Result<Vec<Row>> {
+    let budget = Budget::start();
+    let mut decoder = ZlibDecoder::new(budget.earned_by(packed));
     let mut bytes = Vec::with_capacity(4 * packed.len());
-    ZlibDecoder::new(packed)
-        .take(MAX_SAMPLES_BYTES)
-        .read_to_end(&mut bytes)?;
+    while decoder.by_ref().take(1 << 20).read_to_end(&mut bytes)? > 0 {
+        // Each byte can become a number of eight.
+        budget.check_room_for(8 * bytes.len())?;
+    }
     let columns = PackedColumns::decode(Bytes::from(bytes))?;
     let (mut labels_left, mut stacks_left, mut counts_left) = (
         &columns.labels[..],
@@ -184,7 +186,9 @@ pub fn unpack(packed: &[u8]) -> Result<Vec<Row>> {
     );
     let signed = |zigzag: u64| (zigzag >> 1) as i64 ^ -((zigzag & 1) as i64);
     let (mut labels, mut stack) = (0i64, 0i64);
-    let mut rows = Vec::with_capacity(counts_left.len());
+    let count = counts_left.iter().filter(|&&byte| byte < 0x80).count();
+    budget.check_room_for(count * size_of::<Row>())?;
+    let mut rows = Vec::with_capacity(count);
     while !counts_left.is_empty() {
         labels = labels.wrapping_add(signed(decode_varint(&mut labels_left)?));
         stack = stack.wrapping_add(signed(decode_varint(&mut stacks_left)?));
@@ -199,4 +203,26 @@ pub fn unpack(packed: &[u8]) -> Result<Vec<Row>> {
         });
     }
     Ok(rows)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_blob_of_millions_of_rows_is_refused() {
+        for rows in [2_500_000, 12_000_000] {
+            let column = Bytes::from(vec![0; rows]);
+            let columns = PackedColumns {
+                labels: column.clone(),
+                stacks: column.clone(),
+                counts: column,
+                ..PackedColumns::default()
+            };
+            let mut packed = ZlibEncoder::new(Vec::new(), Compression::new(3));
+            packed.write_all(&columns.encode_to_vec()).unwrap();
+            let error = unpack(&packed.finish().unwrap()).map(drop).unwrap_err();
+            assert!(error.to_string().contains("times its size in memory"));
+        }
+    }
 }
