@@ -20,7 +20,7 @@ use crate::{
         EventId, Profile,
         analysis::{
             Stacks,
-            diff::{Diff, growth, matching_events, pool_unnamed_code},
+            diff::{Diff, growth, matching_events, prepare},
         },
     },
     terminal::{note, warn},
@@ -73,8 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ];
     keep_matching_events(&mut profiles)?;
     let [before, after] = &mut profiles;
-    pool_unnamed_code(before, after);
-    pool_unnamed_code(after, before);
+    prepare(before, after);
     let first = EventId::from_index(0);
     let sides = profiles
         .each_ref()

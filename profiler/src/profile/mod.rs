@@ -4,6 +4,7 @@ pub mod analysis;
 pub mod call_graph;
 pub mod filter;
 mod merge;
+mod rewrite;
 mod table;
 
 use std::collections::BTreeMap;
@@ -114,7 +115,7 @@ pub struct Line {
     pub number: u32,
 }
 
-/// A function as seen from one source file. Views group by name and object.
+/// A function as seen from one source file. `analysis::identity` decides which are one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
     pub name: TextId,

@@ -23,7 +23,7 @@ use crate::{
     error::causes,
     profile::{
         Profile,
-        analysis::{Stacks, diff::pool_unnamed_code, table::Order},
+        analysis::{Stacks, diff::prepare, table::Order},
     },
     store::{Query, Store, time::now_ns},
     view::{page, text},
@@ -103,8 +103,7 @@ async fn page_data(State(history): State<History>, asked: Parameters) -> Reply {
         let mut after = store.profile(query)?;
         let mut before = baseline.map(|query| store.profile(&query)).transpose()?;
         if let Some(before) = &mut before {
-            pool_unnamed_code(before, &after);
-            pool_unnamed_code(&mut after, before);
+            prepare(before, &mut after);
         }
         Ok(page::pack(before.as_ref(), &after)?)
     };

@@ -3,6 +3,7 @@
 mod annotate;
 mod browser;
 mod diff;
+mod namesakes;
 mod report;
 
 use crate::support::{Sandbox, Test, compile, harness::Skip, need};
@@ -11,6 +12,7 @@ pub fn tests() -> Vec<Test> {
     let groups = [
         report::tests(),
         diff::tests(),
+        namesakes::tests(),
         annotate::tests(),
         browser::tests(),
     ];

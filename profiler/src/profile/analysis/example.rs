@@ -51,6 +51,30 @@ pub fn with_rate(rate: Rate, stacks: &[(&str, u64)]) -> Profile {
     profile
 }
 
+/// One sample for each of `leaves`: a function, its object, its source file and an offset.
+pub fn placed(kind: CodeKind, leaves: &[(&str, &str, &str, u64)]) -> Profile {
+    let mut profile = profile(&vec![("", 1); leaves.len()]);
+    for (sample, &(name, path, file, offset)) in leaves.iter().enumerate() {
+        let object = profile.objects.intern(Object {
+            path: path.into(),
+            build_id: String::new(),
+            kind,
+        });
+        let function = profile.function(name, file);
+        let frame = profile.frames.intern(Frame {
+            object: Some(object),
+            offset,
+            lines: [Line {
+                function,
+                number: 1,
+            }]
+            .into(),
+        });
+        profile.samples[sample].stack = profile.stacks.intern([frame].into());
+    }
+    profile
+}
+
 fn frame(profile: &mut Profile, text: &str) -> Frame {
     let (text, path, kind) = match text.strip_suffix("_[k]") {
         Some(text) => (text, "[kernel.kallsyms]", CodeKind::Kernel),

@@ -4,6 +4,7 @@ pub mod butterfly;
 pub mod diff;
 pub mod flame;
 pub mod hotspots;
+mod identity;
 mod stacks;
 pub mod table;
 pub mod tree;

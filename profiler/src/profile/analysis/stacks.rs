@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::{Total, Weight};
+use super::{
+    Total, Weight,
+    identity::{Definitions, title},
+};
 use crate::profile::{
     CodeKind, EventId, FrameId, Id, LabelsId, Line, Profile, Sample, StackId, TextId,
 };
@@ -14,10 +17,13 @@ const NO_STACK: &str = "[no stack]";
 
 pub type SymbolId = Id<Symbol>;
 
-/// A function as people think of it: one name in one object, whatever its source files.
+/// One function, as [`Definitions`] decides it.
 #[derive(Clone, Debug, Default)]
 pub struct Symbol {
+    /// With what tells it from a namesake, if its object does not: `get (shop/views.py)`.
     pub name: String,
+    /// How many bytes at the end of `name` that takes.
+    distinction: usize,
     /// The object's short name; empty if unknown.
     pub object: String,
     pub kind: Option<CodeKind>,
@@ -143,18 +149,24 @@ struct Builder<'a> {
     built: Stacks,
     steps_of_stack: Vec<Range<usize>>,
     sites_of_frame: Vec<Range<u32>>,
-    functions: FxHashMap<(TextId, &'a str), SymbolId>,
+    definitions: Definitions<'a>,
+    distinctions: Vec<String>,
+    /// By position among the definitions.
+    functions: Vec<Option<SymbolId>>,
     commands: FxHashMap<TextId, SymbolId>,
 }
 
 impl<'a> Builder<'a> {
     fn new(profile: &'a Profile) -> Self {
+        let definitions = Definitions::of(profile);
         Self {
             profile,
             built: Stacks::default(),
             steps_of_stack: vec![0..0; profile.stacks.len()],
             sites_of_frame: vec![0..0; profile.frames.len()],
-            functions: FxHashMap::default(),
+            functions: vec![None; definitions.all.len()],
+            distinctions: definitions.distinctions(),
+            definitions,
             commands: FxHashMap::default(),
         }
     }
@@ -207,11 +219,13 @@ impl<'a> Builder<'a> {
             let object = frame.object.map(|id| &profile.objects[id]);
             let start = self.built.sites.len() as u32;
             for (depth, &line) in frame.lines.iter().enumerate() {
-                let function = profile.functions[line.function];
-                let key = (function.name, object.map_or("", |object| &object.path));
-                let symbol = *self.functions.entry(key).or_insert_with(|| {
+                let position = self.definitions.find(line.function, frame.object);
+                let symbol = *self.functions[position].get_or_insert_with(|| {
+                    let function = &self.definitions.all[position];
+                    let name = title(function.name, &self.distinctions[position]);
                     let symbol = Symbol {
-                        name: profile.texts[function.name].to_string(),
+                        distinction: name.len() - function.name.len(),
+                        name,
                         object: object.map_or("", |object| object.name()).to_owned(),
                         kind: object.map(|object| object.kind),
                         named: function.named,
@@ -254,6 +268,19 @@ impl Site {
 }
 
 impl Symbol {
+    /// The name as it was recorded, which scripts get.
+    pub fn bare_name(&self) -> &str {
+        &self.name[..self.name.len() - self.distinction]
+    }
+
+    /// What tells it from a namesake; empty if it has none.
+    pub fn distinction(&self) -> &str {
+        let added = self.name[self.bare_name().len()..].strip_prefix(" (");
+        added
+            .and_then(|added| added.strip_suffix(')'))
+            .unwrap_or_default()
+    }
+
     /// perf's mark for kernel and user code.
     pub fn mark(&self) -> &'static str {
         match self.kind {

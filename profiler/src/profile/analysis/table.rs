@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, cmp::Reverse};
 
-use super::{Site, Stacks, SymbolId, Trace, Weight, tree::Cursor};
+use super::{Site, Stacks, Symbol, SymbolId, Trace, Weight, tree::Cursor};
 use crate::profile::{LabelValue, LabelsId, Profile, Table as Interned};
 
 /// Something to group samples by.
@@ -249,7 +249,8 @@ pub fn find_functions(profile: &Profile, stacks: &Stacks, query: &str) -> Vec<Sy
         [&|name| name == query, &short, &|name| name.contains(query)];
     let matches = tests.iter().map(|test| {
         let symbols = table.rows.iter().map(|row| row.symbol(stacks));
-        (symbols.filter(|&id| test(&stacks.symbol(id).name))).collect::<Vec<_>>()
+        let passes = |it: &Symbol| test(it.bare_name()) || it.name == query;
+        (symbols.filter(|&id| passes(stacks.symbol(id)))).collect::<Vec<_>>()
     });
     (matches.into_iter().find(|found| !found.is_empty())).unwrap_or_default()
 }

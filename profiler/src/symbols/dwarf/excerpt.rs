@@ -16,7 +16,10 @@ use gimli::{DebugAbbrev, DebugAranges, DebugInfo, LittleEndian};
 use object::{CompressionFormat, Object, ObjectSection};
 
 use super::{memory_elf::MemoryElf, whole::Whole};
-use crate::symbols::{Place, elf::Elf};
+use crate::symbols::{
+    Place,
+    elf::{Elf, Opened},
+};
 
 /// Units point into these by offset, so they are copied whole.
 const SHARED_SECTIONS: [&str; 7] = [
@@ -131,7 +134,11 @@ impl Excerpt {
             })?;
         }
         self.elf.release_pages();
-        Whole::open(&excerpt.finish()?)
+        Whole::open(&Opened::new(
+            excerpt.finish()?,
+            &self.elf.root,
+            &self.elf.path,
+        )?)
     }
 
     /// False if a unit cannot be read without those that are left out.

@@ -14,20 +14,24 @@ use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use bytes::Bytes;
 use gimli::{DwarfPackage, EndianReader, LittleEndian, SectionId};
 
-use super::nesting;
+use super::{
+    nesting,
+    scopes::{self, Scopes},
+};
 use crate::{
     process::Root,
     symbols::{
         Place,
+        demangle::is_mangled,
         elf::{Elf, Opened},
         search::Search,
     },
 };
 
-type Reader = EndianReader<LittleEndian, Section>;
+pub type Reader = EndianReader<LittleEndian, Section>;
 
 #[derive(Clone, Debug)]
-struct Section(Rc<Bytes>);
+pub struct Section(Rc<Bytes>);
 
 impl Deref for Section {
     type Target = [u8];
@@ -50,6 +54,7 @@ pub struct Linked {
     root: Root,
     /// Where `.dwo` files may have been moved to.
     directories: Vec<(Root, PathBuf)>,
+    scopes: RefCell<Scopes>,
     pub notes: RefCell<Vec<String>>,
 }
 
@@ -93,6 +98,21 @@ impl Linked {
             program: program.path.clone(),
             root: program.root.clone(),
             directories,
+            scopes: RefCell::default(),
+            notes: RefCell::default(),
+        })
+    }
+
+    /// For a trusted file that links to no other.
+    pub fn alone(elf: &Elf) -> anyhow::Result<Self> {
+        let dwarf = gimli::Dwarf::load(|id| section(elf, id, Some(id.name())))?;
+        Ok(Self {
+            context: Context::from_dwarf(dwarf)?,
+            package: None,
+            program: elf.path.clone(),
+            root: elf.root.clone(),
+            directories: Vec::new(),
+            scopes: RefCell::default(),
             notes: RefCell::default(),
         })
     }
@@ -108,12 +128,13 @@ impl Linked {
                 }
             }
         };
-        let mut places = Vec::new();
+        let (mut places, mut entries) = (Vec::new(), Vec::new());
         while let Some(frame) = frames.next()? {
             let name = frame
                 .function
                 .as_ref()
                 .and_then(|name| name.raw_name().ok());
+            entries.push(frame.dw_die_offset);
             let source = frame.location.as_ref();
             places.push(Place {
                 function: name.unwrap_or_default().into_owned(),
@@ -123,6 +144,19 @@ impl Linked {
                     .to_owned(),
                 line: source.and_then(|source| source.line).unwrap_or(0),
             });
+        }
+        if scopes::are_lacking(&places)
+            && let Some(found) = self.context.find_dwarf_and_unit(address).skip_all_loads()
+        {
+            let mut scopes = self.scopes.borrow_mut();
+            let inlined = places.iter_mut().zip(entries).rev().skip(1);
+            for (place, entry) in inlined.filter(|(place, _)| !is_mangled(&place.function)) {
+                let full = entry.and_then(|entry| scopes.name(found.dwarf, found.unit, entry));
+                // Where units overlap, the entry may be of another.
+                if let Some(full) = full.filter(|full| full.ends_with(&place.function)) {
+                    place.function = full;
+                }
+            }
         }
         Ok(places)
     }

@@ -75,6 +75,7 @@ impl MemoryElf {
         header.e_ident.magic = elf::ELFMAG;
         header.e_ident.class = elf::ELFCLASS64;
         header.e_ident.data = elf::ELFDATA2LSB;
+        header.e_ident.version = elf::EV_CURRENT;
         self.out.write_all(bytes_of_slice(&self.sections))?;
         let file = self.out.into_inner()?;
         file.write_all_at(bytes_of(&header), 0)?;

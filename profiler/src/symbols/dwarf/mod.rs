@@ -8,6 +8,7 @@ mod excerpt;
 mod linked;
 mod memory_elf;
 mod nesting;
+mod scopes;
 mod whole;
 
 use std::cell::RefCell;
@@ -19,7 +20,7 @@ use whole::Whole;
 use super::{Place, elf::Opened, search::Search};
 
 pub enum Dwarf {
-    Whole(Whole),
+    Whole(Box<Whole>),
     Excerpt(Box<RefCell<Excerpt>>),
     Linked(Box<Linked>),
 }
@@ -38,7 +39,7 @@ impl Dwarf {
         }
         Ok(match Excerpt::open(&debug.elf)? {
             Some(excerpt) => Self::Excerpt(Box::new(excerpt.into())),
-            None => Self::Whole(Whole::open(&debug.file)?),
+            None => Self::Whole(Box::new(Whole::open(debug)?)),
         })
     }
 

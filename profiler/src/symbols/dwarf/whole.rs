@@ -1,6 +1,6 @@
 //! DWARF that is all in one file, read by blazesym.
 
-use std::{fs::File, os::fd::AsRawFd, path::PathBuf};
+use std::{cell::OnceCell, os::fd::AsRawFd, path::PathBuf};
 
 use blazesym::{
     helper::ElfResolver,
@@ -8,7 +8,11 @@ use blazesym::{
 };
 use object::{Object, ObjectSection};
 
-use crate::symbols::{Place, elf::Opened};
+use super::{linked::Linked, scopes};
+use crate::symbols::{
+    Place,
+    elf::{Elf, Opened},
+};
 
 /// blazesym would follow the first three. It does not know the last, an old kind of compression.
 const UNSUITABLE_SECTIONS: [&str; 4] = [
@@ -18,7 +22,12 @@ const UNSUITABLE_SECTIONS: [&str; 4] = [
     ".zdebug_info",
 ];
 
-pub struct Whole(ElfResolver);
+pub struct Whole {
+    resolver: ElfResolver,
+    elf: Elf,
+    /// For the names that need their scopes, which blazesym does not give.
+    second_reader: OnceCell<Option<Linked>>,
+}
 
 impl Whole {
     pub fn suits(debug: &Opened) -> anyhow::Result<bool> {
@@ -43,18 +52,22 @@ impl Whole {
         Ok(!split)
     }
 
-    pub fn open(file: &File) -> anyhow::Result<Self> {
+    pub fn open(debug: &Opened) -> anyhow::Result<Self> {
         // This is the very file that was checked, and no `.dwp` can lie beside it.
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let path = format!("/proc/self/fd/{}", debug.file.as_raw_fd());
         let no_directories: [PathBuf; 0] = [];
-        Ok(Self(ElfResolver::open_with_debug_dirs(
-            path,
-            no_directories,
-        )?))
+        Ok(Self {
+            resolver: ElfResolver::open_with_debug_dirs(path, no_directories)?,
+            elf: debug.elf.clone(),
+            second_reader: OnceCell::new(),
+        })
     }
 
     pub fn places(&self, address: u64) -> anyhow::Result<Vec<Place>> {
-        let Ok(symbol) = self.0.find_sym(address, &FindSymOpts::CodeInfoAndInlined)? else {
+        let Ok(symbol) = self
+            .resolver
+            .find_sym(address, &FindSymOpts::CodeInfoAndInlined)?
+        else {
             return Ok(Vec::new());
         };
         let name = match (symbol.addr, symbol.size) {
@@ -66,9 +79,20 @@ impl Whole {
         };
         let inlined = symbol.inlined.iter().rev();
         let inlined = inlined.map(|inlined| place(&inlined.name, inlined.code_info.as_ref()));
-        Ok(inlined
-            .chain([place(name, symbol.code_info.as_deref())])
-            .collect())
+        let outermost = place(name, symbol.code_info.as_deref());
+        let mut places: Vec<_> = inlined.chain([outermost]).collect();
+        if scopes::are_lacking(&places)
+            && let Some(reader) = self
+                .second_reader
+                .get_or_init(|| Linked::alone(&self.elf).ok())
+            && let Ok(full) = reader.places(address)
+            && full.len() == places.len()
+        {
+            for (place, full) in places.iter_mut().zip(full).rev().skip(1) {
+                place.function = full.function;
+            }
+        }
+        Ok(places)
     }
 }
 

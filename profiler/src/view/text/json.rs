@@ -71,6 +71,9 @@ fn write_line(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> 
 #[derive(Serialize, Default)]
 struct TableRow<'a> {
     symbol: Option<Cow<'a, str>>,
+    /// What tells the function from another with its name and object.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    place: &'a str,
     object: Option<Cow<'a, str>>,
     command: Option<Cow<'a, str>>,
     #[serde(rename = "self")]
@@ -111,7 +114,9 @@ pub fn write_table(
             match key {
                 Key::Symbol => {
                     converted.object = Some(row.cell(profile, stacks, &Key::Object));
-                    converted.symbol.replace(cell)
+                    let symbol = stacks.symbol(row.symbol(stacks));
+                    converted.place = symbol.distinction();
+                    converted.symbol.replace(symbol.bare_name().into())
                 }
                 Key::Object => converted.object.replace(cell),
                 Key::Command => converted.command.replace(cell),
@@ -139,7 +144,8 @@ pub fn write_butterflies(
     let neighbour = |&(id, weight): &(SymbolId, Weight)| {
         let symbol = stacks.symbol(id);
         json!({
-            "symbol": symbol.name,
+            "symbol": symbol.bare_name(),
+            "place": symbol.distinction(),
             "object": symbol.object,
             "share": total.percent(weight),
             "margin": total.margin(weight).unwrap_or(0.0),
@@ -148,7 +154,8 @@ pub fn write_butterflies(
     let function = |&id: &SymbolId| {
         let (symbol, butterfly) = (stacks.symbol(id), Butterfly::new(stacks, id));
         json!({
-            "symbol": symbol.name,
+            "symbol": symbol.bare_name(),
+            "place": symbol.distinction(),
             "object": symbol.object,
             "self": total.percent(butterfly.own),
             "children": total.percent(butterfly.children),
@@ -170,7 +177,7 @@ pub fn write_stacks(
     let convert = |trace: &&Trace| {
         let labels = &profile.labels[trace.labels];
         let sites = || stacks.sites(trace).rev();
-        let names = sites().map(|site| stacks.symbol(site.symbol).name.as_str());
+        let names = sites().map(|site| stacks.symbol(site.symbol).bare_name());
         let lines = sites().map(|site| site.source(profile).map(|(f, n)| format!("{f}:{n}")));
         json!({
             "command": profile.texts[labels.comm],

@@ -1,13 +1,13 @@
 //! What changed between two profiles, and whether sampling noise could explain it.
 
-use std::sync::LazyLock;
+mod namesakes;
+mod programs;
 
 use indexmap::IndexMap;
-use regex::Regex;
-use rustc_hash::{FxHashMap, FxHashSet};
+pub use namesakes::Identity;
 
-use super::{Stacks, Symbol, Total, Weight};
-use crate::profile::{EventId, FrameId, Function, Profile};
+use super::{Stacks, Total, Weight};
+use crate::profile::{EventId, Profile};
 
 /// At most this often, two samplings of the same behaviour show any significant change at all.
 const FALSE_ALARMS: f64 = 0.01;
@@ -33,58 +33,12 @@ fn sampled_events(profile: &Profile) -> Vec<EventId> {
         .collect()
 }
 
-/// Offsets move with every build. So unless `other` has the very same build, this takes an
-/// object's unnamed code together, as one function.
-pub fn pool_unnamed_code(profile: &mut Profile, other: &Profile) {
-    let builds = other
-        .objects
-        .iter()
-        .map(|(_, object)| object.build_id.as_str());
-    let builds: FxHashSet<_> = builds.filter(|build| !build.is_empty()).collect();
-    let mut pooled = FxHashMap::default();
-    for id in (0..profile.frames.len()).map(FrameId::from_index) {
-        let mut frame = profile.frames[id].clone();
-        let (Some(object), [line]) = (frame.object, &mut frame.lines[..]) else {
-            continue;
-        };
-        let (object, function) = (&profile.objects[object], profile.functions[line.function]);
-        if !function.named && !builds.contains(object.build_id.as_str()) {
-            let name = profile.text(&format!("{} (unnamed code)", object.name()));
-            line.function = profile.functions.intern(Function { name, ..function });
-            pooled.insert(id, profile.frames.intern(frame));
-        }
-    }
-    if pooled.is_empty() {
-        return;
-    }
-    for sample in &mut profile.samples {
-        let frames = profile.stacks[sample.stack].iter();
-        let stack = frames.map(|id| *pooled.get(id).unwrap_or(id)).collect();
-        sample.stack = profile.stacks.intern(stack);
-    }
-}
-
-/// What identifies a function from one build to the next.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Identity {
-    pub name: String,
-    pub kernel: bool,
-}
-
-impl Identity {
-    pub fn of(symbol: &Symbol) -> Self {
-        // What compilers add to a name, and change at will: Rust's hash, and the marks of clones.
-        static SUFFIX: LazyLock<Regex> = LazyLock::new(|| {
-            let clone =
-                r"\.(?:llvm|constprop|isra|part|lto_priv|__uniq)\.[0-9]+|\.cold(?:\.[0-9]+)?";
-            let pattern = format!(r"(?:::h[0-9a-f]{{16}}|{clone}| \[clone [^\]]*\]|_\[k\])+$");
-            Regex::new(&pattern).expect("a valid pattern")
-        });
-        Self {
-            name: SUFFIX.replace(&symbol.name, "").into_owned(),
-            kernel: symbol.mark() == "[k]",
-        }
-    }
+/// Names everything alike on both sides, so that an [`Identity`] is one function.
+pub fn prepare(before: &mut Profile, after: &mut Profile) {
+    programs::unite_renamed([before, after]);
+    programs::pool_unnamed_code(before, after);
+    programs::pool_unnamed_code(after, before);
+    namesakes::pair_up([before, after]);
 }
 
 /// One function in both profiles. Each pair is before, then after.
