@@ -1,4 +1,4 @@
-// The list of processes that a signal killed.
+// The list of processes that crashed.
 
 import { find, make, part, span } from "#dom";
 import { grouped, moment } from "#units";
@@ -6,10 +6,13 @@ import { grouped, moment } from "#units";
 const button = part("show-crashes");
 button.onclick = () => find("crashes", HTMLDialogElement).showModal();
 
-/** @param {import("#api").Crash[]} crashes Latest first. */
-export function showCrashes(crashes) {
+/**
+ * @param {import("#api").Crash[]} crashes Latest first.
+ * @param {number} total More than are listed, if the list was cut.
+ */
+export function showCrashes(crashes, total) {
   button.hidden = crashes.length === 0;
-  button.textContent = `▼ ${grouped(crashes.length)} ${crashes.length === 1 ? "crash" : "crashes"}`;
+  button.textContent = `▼ ${grouped(total)} ${total === 1 ? "crash" : "crashes"}`;
   const entries = crashes.map(({ time_ms, host, comm, pid, signal, stack }, i) =>
     make(
       "details",
@@ -24,5 +27,7 @@ export function showCrashes(crashes) {
       make("ol", { start: 0 }, ...stack.toReversed().map((name) => make("li", {}, name))),
     ),
   );
-  part("crash-list").replaceChildren(...entries);
+  const cut = `The latest ${grouped(crashes.length)} of ${grouped(total)}. Zoom in for earlier ones.`;
+  const notes = total > crashes.length ? [make("p", {}, cut)] : [];
+  part("crash-list").replaceChildren(...notes, ...entries);
 }

@@ -18,7 +18,7 @@ export class History {
   #refreshes = 0;
   /** @type {Latest<Promise<Extent>>} */
   #extent = new Latest();
-  /** @type {Latest<Promise<[Timeline, {crashes: Crash[]}]>>} */
+  /** @type {Latest<Promise<[Timeline, {crashes: Crash[], total: number}]>>} */
   #chart = new Latest();
   /** @type {Latest<Promise<Profile>>} */
   #profile = new Latest();
@@ -66,11 +66,11 @@ export class History {
       // The server has applied the choice of host.
       return { ...profile, facets: profile.facets.filter(({ key }) => key !== "host") };
     });
-    const drawn = chart.then(([timeline, { crashes }]) => {
+    const drawn = chart.then(([timeline, { crashes, total }]) => {
       const { since, until } = chosen.window;
       const oneGap = { since_ms: since, step_ms: until - since, covered: [0], processes: [] };
       showTimeline({ ...chosen, timeline: timeline.covered.length ? timeline : oneGap, crashes });
-      showCrashes(crashes);
+      showCrashes(crashes, total);
     });
     return (await Promise.all([profile, drawn]))[0];
   }

@@ -15,7 +15,7 @@ use anyhow::Context;
 use super::input::InputArgs;
 use crate::{
     error::{causes, failure},
-    serve::{self, Monitor, Server},
+    serve::{self, Monitor, Readers, Server},
     store::{Query, Store},
     terminal::{note, warn},
 };
@@ -46,14 +46,21 @@ pub struct Listen {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let server = args.listen.bind()?;
-    let routes = match args.input.store()? {
-        Some((store, scope)) => serve::history::routes(store, scope, None),
-        None => serve::file::routes(&args.input.load()?)?,
+    let (readers, routes) = match args.input.store()? {
+        Some((store, scope)) => (readers_of(&store), serve::history::routes(store, scope, None)),
+        None => (
+            args.input.file().map_or(Readers::Starter, Readers::of_loaded),
+            serve::file::routes(&args.input.load()?)?,
+        ),
     };
     announce(&server)?;
     note("open that address in a browser; Ctrl-C stops the server");
-    server.run(routes)?;
+    server.run(routes, readers)?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn readers_of(store: &Store) -> Readers {
+    store.file().map_or(Readers::Starter, Readers::Of)
 }
 
 fn announce(server: &Server) -> io::Result<()> {
@@ -73,9 +80,10 @@ impl Listen {
         let server = self.bind()?;
         announce(&server)?;
         let monitor = Monitor::new(interval);
+        let readers = readers_of(&store);
         let routes = serve::history::routes(store, Query::default(), Some(monitor.clone()));
         thread::Builder::new().name("http".into()).spawn(|| {
-            if let Err(error) = server.run(routes) {
+            if let Err(error) = server.run(routes, readers) {
                 warn(format!("the web server has stopped: {}", causes(&error)));
             }
         })?;

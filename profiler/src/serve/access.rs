@@ -1,24 +1,54 @@
-//! Who may ask: anyone on this machine or, if there is a token, whoever presents it.
+//! Who may ask: the users who could read what is served or, if there is a token, whoever presents it.
 
 use std::{net::IpAddr, sync::Arc};
 
 use axum::{
-    extract::{Request, State},
+    extract::{ConnectInfo, Request, State},
     http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::sync::Semaphore;
+
+use super::{Readers, peer::Peer};
+
+/// So that a user who is turned away cannot keep every CPU busy.
+const CHECKS_AT_ONCE: usize = 2;
+
+pub struct Door {
+    token: Option<String>,
+    readers: Readers,
+    turns: Arc<Semaphore>,
+}
+
+impl Door {
+    pub fn new(token: Option<String>, readers: Readers) -> Self {
+        let turns = Arc::new(Semaphore::new(CHECKS_AT_ONCE));
+        Self { token, readers, turns }
+    }
+
+    async fn admits(self: &Arc<Self>, peer: Peer) -> bool {
+        let (door, turn) = (self.clone(), self.turns.clone().acquire_owned().await);
+        let check = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            peer.user().is_some_and(|uid| door.readers.include(uid))
+        });
+        check.await.unwrap_or(false)
+    }
+}
 
 pub async fn guard(
-    State(token): State<Option<Arc<str>>>,
+    State(door): State<Arc<Door>>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
     request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match token {
+    let is_about_us = matches!(request.uri().path(), "/healthz" | "/metrics");
+    let mut response = match &door.token {
         // A health check carries no credentials, and learns nothing about the programs.
         Some(_) if request.uri().path() == "/healthz" => next.run(request).await,
-        Some(token) if !presents(request.headers(), &token) => (
+        Some(token) if !presents(request.headers(), token) => (
             StatusCode::UNAUTHORIZED,
             [(header::WWW_AUTHENTICATE, r#"Basic realm="profiler""#)],
             "this server needs its token, as a bearer token or as the password\n",
@@ -27,6 +57,12 @@ pub async fn guard(
         None if !names_loopback(request.headers()) => (
             StatusCode::FORBIDDEN,
             "without a token, this server answers only to localhost, 127.0.0.1 and [::1]\n",
+        )
+            .into_response(),
+        None if !is_about_us && !door.admits(peer).await => (
+            StatusCode::FORBIDDEN,
+            "this server answers only to users who may read its file or store: ask as one of them, \
+             or start it with --token-file\n",
         )
             .into_response(),
         _ => next.run(request).await,

@@ -25,7 +25,7 @@ use crate::{
         Profile,
         analysis::{Stacks, diff::prepare, table::Order},
     },
-    store::{Query, Store, time::now_ns},
+    store::{Crashes, Query, Store, time::now_ns},
     view::{page, text},
 };
 
@@ -180,7 +180,8 @@ fn function_table(profile: &Profile) -> anyhow::Result<Option<Vec<u8>>> {
 
 async fn crashes(State(history): State<History>, asked: Parameters) -> Reply {
     let list = |store: &Store, query: &Query| {
-        let crashes = store.crashes(query)?.into_iter().map(|crash| {
+        let Crashes { latest, total } = store.crashes(query)?;
+        let crashes = latest.into_iter().map(|crash| {
             json!({
                 "time_ms": crash.time_ns / 1_000_000,
                 "host": crash.host,
@@ -191,7 +192,7 @@ async fn crashes(State(history): State<History>, asked: Parameters) -> Reply {
                 "stack": crash.stack,
             })
         });
-        Ok(Json(json!({ "crashes": Vec::from_iter(crashes) })))
+        Ok(Json(json!({ "crashes": Vec::from_iter(crashes), "total": total })))
     };
     history.answer(&asked, list).await
 }

@@ -61,6 +61,10 @@ impl Listener for Bounded {
 }
 
 impl Connection {
+    pub fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.stream.local_addr()
+    }
+
     /// Fails once the lease is gone, and has the task woken when it goes.
     fn stream(&mut self, context: &mut Context<'_>) -> io::Result<Pin<&mut TcpStream>> {
         if self.lease.is_terminated() || Pin::new(&mut self.lease).poll(context).is_ready() {

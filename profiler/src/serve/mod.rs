@@ -7,6 +7,8 @@ mod listener;
 mod metrics;
 mod monitor;
 mod parameters;
+mod peer;
+mod readers;
 mod reply;
 
 use std::{
@@ -17,13 +19,14 @@ use std::{
 use anyhow::Context;
 use axum::{Router, middleware};
 pub use monitor::Monitor;
+pub use readers::Readers;
 
 use crate::error::{Hint, Usage, hinted};
 
 /// A socket that is bound, but not yet answering.
 pub struct Server {
     socket: TcpListener,
-    token: Option<Arc<str>>,
+    token: Option<String>,
 }
 
 impl Server {
@@ -42,7 +45,7 @@ impl Server {
         socket.set_nonblocking(true)?;
         Ok(Self {
             socket,
-            token: token.map(Into::into),
+            token,
         })
     }
 
@@ -50,9 +53,12 @@ impl Server {
         self.socket.local_addr()
     }
 
-    /// Answers on this thread until the process ends.
-    pub fn run(self, routes: Router) -> anyhow::Result<()> {
-        let app = routes.layer(middleware::from_fn_with_state(self.token, access::guard));
+    /// Answers on this thread until the process ends. Without a token, it admits only `readers`.
+    pub fn run(self, routes: Router, readers: Readers) -> anyhow::Result<()> {
+        let door = Arc::new(access::Door::new(self.token, readers));
+        let app = routes
+            .layer(middleware::from_fn_with_state(door, access::guard))
+            .into_make_service_with_connect_info::<peer::Peer>();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;

@@ -1,11 +1,26 @@
 //! Deaths by signal, which a history keeps as samples of an event of their own.
+//!
+//! Only a signal that dumps core makes a crash. Programs end by SIGPIPE and SIGTERM all day, so
+//! those deaths are read as another event.
 
 use serde::Serialize;
 
-use crate::profile::{LabelValue, Profile, Sample, label};
+use super::Query;
+use crate::profile::{Event, LabelValue, Profile, Sample, label};
 
 pub const CRASH_EVENT: &str = "crash";
+const KILL_EVENT: &str = "killed";
+/// The label that tells them apart, and its values.
+const DISPOSITION: &str = "disposition";
+const CRASHED: &str = "crashed";
+const KILLED: &str = "killed";
 const MAX_LISTED: usize = 1000;
+
+pub struct Crashes {
+    /// The latest first. A long list is cut.
+    pub latest: Vec<Crash>,
+    pub total: usize,
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Crash {
@@ -20,14 +35,44 @@ pub struct Crash {
     pub stack: Vec<String>,
 }
 
-pub fn list(profile: &Profile) -> Vec<Crash> {
+/// What to ask a database for, in which all deaths are one event.
+pub fn as_stored(query: &Query) -> Query {
+    let mut query = query.clone();
+    let disposition = match query.filter.event.as_deref() {
+        Some(CRASH_EVENT) => CRASHED,
+        Some(KILL_EVENT) => KILLED,
+        _ => return query,
+    };
+    query.filter.event = Some(CRASH_EVENT.into());
+    (query.filter.labels).insert(DISPOSITION.into(), vec![disposition.into()]);
+    query
+}
+
+pub fn set_kills_apart(profile: &mut Profile) {
+    let deaths = profile.events.iter().find(|(_, event)| event.name == CRASH_EVENT);
+    let Some((deaths, event)) = deaths.map(|(id, event)| (id, event.clone())) else {
+        return;
+    };
+    let name = KILL_EVENT.into();
+    let kills = profile.events.intern(Event { name, ..event });
+    let killed = Some(LabelValue::Text(profile.text(KILLED)));
+    let mut samples = std::mem::take(&mut profile.samples);
+    for sample in &mut samples {
+        if sample.event == deaths && profile.label(sample.labels, DISPOSITION) == killed {
+            sample.event = kills;
+        }
+    }
+    profile.samples = samples;
+}
+
+pub fn list(profile: &Profile) -> Crashes {
     let mut samples: Vec<_> = profile.samples.iter().collect();
     samples.sort_by_key(|sample| std::cmp::Reverse(sample.time_ns));
-    samples
-        .into_iter()
-        .take(MAX_LISTED)
-        .map(|sample| crash(profile, sample))
-        .collect()
+    let latest = samples.iter().take(MAX_LISTED);
+    Crashes {
+        latest: latest.map(|sample| crash(profile, sample)).collect(),
+        total: samples.len(),
+    }
 }
 
 fn crash(profile: &Profile, sample: &Sample) -> Crash {

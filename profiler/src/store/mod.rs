@@ -20,11 +20,11 @@ mod sqlite;
 pub mod time;
 mod timeline;
 
-use std::{ops::Range, path::Path, sync::Arc};
+use std::{ops::Range, path::{Path, PathBuf}, sync::Arc};
 
 use anyhow::{Context, Result};
 pub use clickhouse::SPOOL_DROPPED;
-pub use crash::{CRASH_EVENT, Crash};
+pub use crash::{CRASH_EVENT, Crashes};
 pub use joiner::Joiner;
 pub use keeper::{Keeper, Limits};
 pub use pyroscope::Pyroscope;
@@ -65,8 +65,13 @@ pub struct Store {
 }
 
 /// A window belongs to the range that holds its middle, so ranges that meet share nothing. A range
-/// that holds no window's middle gets the windows that it touches.
+/// that holds no window's middle gets the windows that it touches. A sample with a time of its own,
+/// such as a crash, belongs to the range that holds that time.
 trait Backend: Send + Sync {
+    /// The file that holds it, if it is on this machine.
+    fn file(&self) -> Option<PathBuf> {
+        None
+    }
     /// May leave any of the filters to the caller.
     fn profile(&self, query: &Query) -> Result<Profile>;
     fn span(&self, query: &Query) -> Result<Option<Range<u64>>>;
@@ -102,13 +107,18 @@ impl Store {
         }
     }
 
+    pub fn file(&self) -> Option<PathBuf> {
+        self.backend.file()
+    }
+
     fn explained<T>(&self, result: Result<T>) -> Result<T> {
         result.with_context(|| format!("cannot read {}", self.name))
     }
 
     /// The samples that pass, which may be none. Its time span is that of the windows that it holds.
     pub fn profile(&self, query: &Query) -> Result<Profile> {
-        let mut profile = self.explained(self.backend.profile(query))?;
+        let mut profile = self.explained(self.backend.profile(&crash::as_stored(query)))?;
+        crash::set_kills_apart(&mut profile);
         query.filter.apply(&mut profile);
         // Or the default could be an event that only some other run recorded.
         if !profile.samples.is_empty() {
@@ -140,8 +150,7 @@ impl Store {
         Ok(timeline.finish())
     }
 
-    /// Deaths by signal, the latest first.
-    pub fn crashes(&self, query: &Query) -> Result<Vec<Crash>> {
+    pub fn crashes(&self, query: &Query) -> Result<Crashes> {
         let mut query = query.clone();
         query.filter.event = Some(CRASH_EVENT.into());
         Ok(crash::list(&self.profile(&query)?))

@@ -20,7 +20,7 @@ pub fn now_ns() -> u64 {
     Timestamp::now().as_nanosecond().max(0) as u64
 }
 
-fn range_at(
+pub fn range_at(
     since: Option<&str>,
     until: Option<&str>,
     now: &ZonedDateTime,
@@ -47,7 +47,6 @@ fn range_at(
     Ok((start, end))
 }
 
-/// A time of day is the first after `after`, or else the latest that has passed.
 fn moment(text: &str, now: &ZonedDateTime, after: Option<Timestamp>) -> Option<Timestamp> {
     let zone = now.time_zone();
     let zoned = match text {
@@ -73,30 +72,32 @@ fn moment(text: &str, now: &ZonedDateTime, after: Option<Timestamp>) -> Option<T
             );
         }
         _ if let Ok(moment) = text.parse::<Timestamp>() => return Some(moment),
-        _ if let Ok(civil) = text.parse::<DateTime>() => {
-            civil.to_zoned_datetime(zone.clone()).ok()?
-        }
+        _ if let Ok(civil) = text.parse::<DateTime>() => return choose(&[civil], now, after),
         _ => {
             let padding = if text.find(':')? == 1 { "0" } else { "" };
             let time: Time = format!("{padding}{text}").parse().ok()?;
             let anchor = after.map_or(now.clone(), |after| after.to_zoned_datetime(zone.clone()));
-            let on = |days: i64| {
-                anchor
-                    .date()
-                    .checked_add(days.days())
-                    .ok()?
-                    .to_datetime(time)
-                    .to_zoned_datetime(zone.clone())
-                    .ok()
-            };
-            match (after.is_some(), on(0)? > anchor) {
-                (true, false) => on(1)?,
-                (false, true) => on(-1)?,
-                _ => on(0)?,
-            }
+            let day = |days: i64| Some(anchor.date().checked_add(days.days()).ok()?.to_datetime(time));
+            return choose(&[day(-1)?, day(0)?, day(1)?], now, after);
         }
     };
     Some(zoned.timestamp())
+}
+
+/// Of the moments at which the clocks show one of `readings`, the first after `after`, or else the
+/// latest that has passed. When summer time ends, they show each reading of one hour twice.
+fn choose(readings: &[DateTime], now: &ZonedDateTime, after: Option<Timestamp>) -> Option<Timestamp> {
+    let zone = now.time_zone();
+    let moments = readings.iter().flat_map(|&reading| {
+        let ambiguous = || zone.to_ambiguous_timestamp(reading);
+        [ambiguous().compatible(), ambiguous().later()]
+    });
+    let moments = Vec::from_iter(moments.flatten());
+    let fitting = match after {
+        Some(after) => moments.iter().find(|&&moment| moment > after),
+        None => moments.iter().rfind(|&&moment| moment <= now.timestamp()),
+    };
+    fitting.or(moments.first()).copied()
 }
 
 /// In the local time zone, to the second.
@@ -113,7 +114,12 @@ mod tests {
     use super::*;
 
     fn range(since: &str, until: &str) -> Result<String> {
-        let now = "2026-03-10T03:30:00+01:00[+01:00]".parse()?;
+        range_seen_at("2026-03-10T02:30:00Z", since, until)
+    }
+
+    fn range_seen_at(now: &str, since: &str, until: &str) -> Result<String> {
+        let berlin = TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3")?;
+        let now = now.parse::<Timestamp>()?.to_zoned_datetime(berlin);
         let (start, end) = range_at(Some(since), Some(until), &now)?;
         let utc = |ns: Option<u64>| {
             Timestamp::from_nanosecond(ns.unwrap().into())
@@ -137,6 +143,21 @@ mod tests {
             ("1773100800", "1773100800.25", "10 00:00:00, 10 00:00:00.25"),
         ] {
             assert_eq!(range(since, until).unwrap(), expected, "{since} to {until}");
+        }
+    }
+
+    /// On this day the clocks go from 03:00 back to 02:00, at 01:00 UTC.
+    #[test]
+    fn a_repeated_hour_means_its_latest_pass_and_an_end_follows_its_start() {
+        for (now, since, until, expected) in [
+            ("00:40", "02:10", "02:20", "25 00:10:00, 25 00:20:00"),
+            ("01:40", "02:10", "02:20", "25 01:10:00, 25 01:20:00"),
+            ("01:40", "02:50", "02:10", "25 00:50:00, 25 01:10:00"),
+            ("09:00", "01:50", "02:10", "24 23:50:00, 25 00:10:00"),
+            ("01:40", "2026-10-25 02:10", "2026-10-25 02:20", "25 01:10:00, 25 01:20:00"),
+        ] {
+            let range = range_seen_at(&format!("2026-10-25T{now}:00Z"), since, until);
+            assert_eq!(range.unwrap(), expected, "{since} to {until} at {now}");
         }
     }
 

@@ -147,7 +147,24 @@ fn two_shards_hold_exactly_what_was_spooled() -> Outcome {
         shards.map(|shard| shard.ask("SELECT uniqExact(host) FROM profiler.samples")),
         ["1", "1"]
     );
+    crashes_are_chosen_by_their_own_time(&sandbox, &shards[0].url("fleet"));
     Ok(())
+}
+
+/// The range holds the middle of one host's interval, and only the start of another's.
+fn crashes_are_chosen_by_their_own_time(sandbox: &Sandbox, url: &str) {
+    let run = |host: &str, script: &str| {
+        let daemon = format!("daemon --store {url} --spool spool --host {host} --interval 1h");
+        sandbox.profiler(&format!("{daemon} -- sh -c")).arg(script).succeeds();
+    };
+    let since = super::now();
+    run("quiet", "true");
+    run("crashing", "ulimit -c 0; sh -c 'kill $$'; sh -c 'kill -SEGV $$'; date +%s.%N > until; sleep 1");
+    let until = sandbox.shell("cat until").stdout;
+    let crashes = format!("{url} --since {since} --until {until} --event crash");
+    assert_eq!(stacks(sandbox, &crashes).total(), 1);
+    let listing = sandbox.profiler(&format!("script {crashes}")).succeeds().stdout;
+    assert!(listing.contains("host=crashing"), "{listing}");
 }
 
 fn the_current_engine_holds_exactly_what_was_spooled() -> Outcome {
@@ -155,6 +172,7 @@ fn the_current_engine_holds_exactly_what_was_spooled() -> Outcome {
     let spools = record_two_hosts(&sandbox, &ports.url("history"));
     let _server = ports.serve_current(&sandbox)?;
     deliver_twice_and_read(&sandbox, &ports.url("history"), spools);
+    crashes_are_chosen_by_their_own_time(&sandbox, &ports.url("history"));
     Ok(())
 }
 

@@ -99,7 +99,7 @@ fn a_crash_is_kept_with_its_signal_and_stack() -> Outcome {
     let sandbox = with_workload()?;
     let mut daemon = sandbox
         .profiler(&format!("{QUICKLY} --store store -- sh -c"))
-        .arg("ulimit -c 0; ./shares 60000 0 & echo $! > pid; wait; ./shares 1 1")
+        .arg("ulimit -c 0; ./shares 60000 0 & echo $! > pid; wait; sh -c 'kill $$'; ./shares 1 1")
         .start();
     await_growth(&sandbox, "store");
     sandbox.shell("kill -SEGV $(cat pid)");
@@ -113,6 +113,10 @@ fn a_crash_is_kept_with_its_signal_and_stack() -> Outcome {
     );
     assert_eq!(
         stacks(&sandbox, "store --event crash --label signal=SIGSEGV").total(),
+        1
+    );
+    assert_eq!(
+        stacks(&sandbox, "store --event killed --label signal=SIGTERM").total(),
         1
     );
     for command in ["script", "report --stacks 5"] {

@@ -1,5 +1,6 @@
 //! The daemon and its stores.
 
+mod access;
 mod clickhouse;
 mod faults;
 mod fleet;
@@ -13,6 +14,7 @@ use crate::support::{
 
 pub fn tests() -> Vec<Test> {
     [
+        access::tests(),
         local::tests(),
         faults::tests(),
         fleet::tests(),

@@ -51,6 +51,11 @@ impl InputArgs {
             .unwrap_or(Path::new(DEFAULT_INPUT))
     }
 
+    /// `None` for stdin.
+    pub fn file(&self) -> Option<&Path> {
+        Some(self.path()).filter(|&path| path != Path::new("-"))
+    }
+
     /// What to call the input in a title.
     pub fn name(&self) -> String {
         name_of(self.path())

@@ -28,8 +28,10 @@ const HOUR_NS: u64 = 3_600_000_000_000;
 struct Choice {
     /// A condition for any table.
     days: String,
-    /// A condition for `intervals` and `samples`.
+    /// A condition for `intervals`.
     rows: String,
+    /// A condition for `samples`. Those with a time of their own can come from other intervals.
+    samples: String,
     hosts: u64,
 }
 
@@ -53,23 +55,34 @@ impl Client {
         }
     }
 
+    /// How many hosts have intervals that meet `condition`, and their first and last middle.
+    fn extent(&self, condition: &str) -> Result<Option<[u64; 3]>> {
+        let rows: Vec<[Wide; 3]> = self.rows(&format!(
+            "SELECT uniqExact(host), min(middle_ns), max(middle_ns) FROM intervals WHERE {condition}"
+        ))?;
+        let extent = rows.first().map(|row| row.map(|number| number.0));
+        Ok(extent.filter(|&[hosts, ..]| hosts > 0))
+    }
+
     fn choose(&self, query: &Query) -> Result<Option<Choice>> {
-        let (Range { start, end }, and_hosts) = (query.range(), sql::and_hosts(&query.filter));
-        for condition in [
-            format!("middle_ns >= {start} AND middle_ns < {end}{and_hosts}"),
-            touching(query),
-        ] {
-            let sql = format!(
-                "SELECT uniqExact(host), min(middle_ns), max(middle_ns) FROM intervals WHERE {condition}"
-            );
-            if let [(Wide(hosts @ 1..), Wide(first), Wide(last))] = self.rows(&sql)?[..] {
-                let days = format!("day BETWEEN '{}' AND '{}'", day(first), day(last));
-                let rows =
-                    format!("{days} AND middle_ns BETWEEN {first} AND {last} AND {condition}");
-                return Ok(Some(Choice { days, rows, hosts }));
-            }
-        }
-        Ok(None)
+        let (Range { start, end }, touching) = (query.range(), touching(query));
+        let Some([hosts, first, last]) = self.extent(&touching)? else {
+            return Ok(None);
+        };
+        let days = format!("day BETWEEN '{}' AND '{}'", day(first), day(last));
+        let touched = format!("{days} AND middle_ns BETWEEN {first} AND {last} AND {touching}");
+        let inside = format!("middle_ns >= {start} AND middle_ns < {end}");
+        let (hosts, chosen) = match self.extent(&format!("{touched} AND {inside}"))? {
+            Some([hosts, ..]) => (hosts, inside),
+            None => (hosts, "1".into()),
+        };
+        let timed = format!("time_ns != 0 AND time_ns >= {start} AND time_ns < {end}");
+        Ok(Some(Choice {
+            rows: format!("{touched} AND {chosen}"),
+            samples: format!("{touched} AND (time_ns = 0 AND {chosen} OR {timed})"),
+            days,
+            hosts,
+        }))
     }
 
     fn about(&self, choice: &Choice) -> Result<About> {
@@ -127,7 +140,7 @@ impl Client {
     fn events(&self, choice: &Choice, profile: &mut Profile) -> Result<()> {
         let sql = format!(
             "SELECT min(event_rank), event, unit, rate FROM samples WHERE {} GROUP BY event, unit, rate",
-            choice.rows
+            choice.samples
         );
         let mut rows: Vec<(u16, String, String, String)> = self.rows(&sql)?;
         rows.sort();
@@ -236,12 +249,8 @@ impl Backend for Client {
             ..Profile::default()
         };
         self.events(&choice, &mut profile)?;
-        let (filter, Range { start, end }) = (&query.filter, query.range());
-        let mut condition = format!(
-            "{} AND (time_ns = 0 OR time_ns >= {start} AND time_ns < {end}){}",
-            choice.rows,
-            sql::and_samples(filter)
-        );
+        let filter = &query.filter;
+        let mut condition = choice.samples.clone() + &sql::and_samples(filter);
         let events = profile.events.clone();
         for ((_, event), _) in events
             .iter()
@@ -321,7 +330,7 @@ impl Backend for Client {
                     number.map_or_else(|| LabelValue::Text(profile.text(text)), LabelValue::Number),
                 ));
             }
-            if choice.hosts > 1 && !host.is_empty() {
+            if host != profile.about.host && !host.is_empty() {
                 others.push((
                     profile.text(label::HOST),
                     LabelValue::Text(profile.text(&host)),

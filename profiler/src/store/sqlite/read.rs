@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     FILE, ageing, connect,
+    body::Row,
     load::Loader,
     sum::{Sieve, Sums},
     window::Window,
@@ -72,19 +73,38 @@ fn touched(db: &Connection, query: &Query) -> Result<Vec<Window>> {
     Ok(windows)
 }
 
-fn chosen(db: &Connection, query: &Query) -> Result<Vec<Window>> {
-    let mut windows = touched(db, query)?;
+/// The windows that belong to the query's range, and those that only reach into it.
+fn chosen(db: &Connection, query: &Query) -> Result<(Vec<Window>, Vec<Window>)> {
     let range = query.range();
     let belongs = |window: &Window| range.contains(&window.middle_ns());
-    if windows.iter().any(belongs) {
-        windows.retain(belongs);
-    }
-    Ok(windows)
+    let (inside, edges): (Vec<_>, _) = touched(db, query)?.into_iter().partition(belongs);
+    Ok(match inside.is_empty() {
+        true => (edges, inside),
+        false => (inside, edges),
+    })
 }
 
-/// The events that `windows` have samples of, with their ids. Crashes are never the default.
-fn events_of(db: &Connection, windows: &[Window]) -> Result<Vec<(i64, Event)>> {
-    let mut ids = BTreeSet::new();
+/// The rows of `windows` whose own time is in `range`, with their host and the id of their event.
+fn timed_rows<'a>(
+    db: &Connection,
+    windows: &'a [Window],
+    range: Range<u64>,
+) -> Result<Vec<(&'a str, i64, Vec<Row>)>> {
+    let mut found = Vec::new();
+    for window in windows {
+        for event in window.events(db)? {
+            let mut rows = window.rows(db, event)?;
+            rows.retain(|row| row.time_ns != 0 && range.contains(&row.time_ns));
+            if !rows.is_empty() {
+                found.push((window.about.host.as_str(), event, rows));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// The events that `windows` have samples of, and those in `ids`. Crashes are never the default.
+fn events_of(db: &Connection, windows: &[Window], mut ids: BTreeSet<i64>) -> Result<Vec<(i64, Event)>> {
     for window in windows {
         ids.extend(window.events(db)?);
     }
@@ -105,9 +125,14 @@ fn events_of(db: &Connection, windows: &[Window]) -> Result<Vec<(i64, Event)>> {
 }
 
 impl Backend for Reader {
+    fn file(&self) -> Option<PathBuf> {
+        Some(self.directory.join(FILE))
+    }
+
     fn profile(&self, query: &Query) -> Result<Profile> {
         let db = self.snapshot()?;
-        let windows = chosen(&db, query)?;
+        let (windows, edges) = chosen(&db, query)?;
+        let timed = timed_rows(&db, &edges, query.range())?;
         let mut loader = Loader::new(&db)?;
         windows
             .iter()
@@ -125,8 +150,9 @@ impl Backend for Reader {
                 .about
                 .add_note("Thread ids are kept for a day, so older samples were left out.");
         }
+        let timed_events = timed.iter().map(|&(_, event, _)| event).collect();
         let (stored_events, events): (Vec<_>, Vec<_>) =
-            events_of(&db, &windows)?.into_iter().unzip();
+            events_of(&db, &windows, timed_events)?.into_iter().unzip();
         let events = unite_events(&mut loader.profile, &events);
         let wanted = query.filter.events(&loader.profile);
         let events: FxHashMap<_, _> = stored_events
@@ -147,6 +173,11 @@ impl Backend for Reader {
                         &window.rows(&db, stored)?,
                     )?;
                 }
+            }
+        }
+        for (host, stored, rows) in timed {
+            if let Some(&event) = events.get(&stored) {
+                sums.add(&mut loader, host, event, &rows)?;
             }
         }
         sums.into_profile(loader)
@@ -172,7 +203,7 @@ impl Backend for Reader {
     fn fill_timeline(&self, query: &Query, timeline: &mut Builder) -> Result<()> {
         let db = self.snapshot()?;
         let windows = touched(&db, query)?;
-        let mut clocks = events_of(&db, &windows)?;
+        let mut clocks = events_of(&db, &windows, BTreeSet::new())?;
         clocks.retain(|(_, event)| CLOCKS.iter().any(|clock| event.name.starts_with(clock)));
         let mut loader = Loader::new(&db)?;
         let mut sieve = Sieve::new(query);

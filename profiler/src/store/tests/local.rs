@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use super::{DAY, EPOCH, HOUR, SECOND, between, host::Host, total};
 use crate::{
     format::tests::arbitrary::{config, content, profile, wild_text},
-    profile::Event,
+    profile::{Event, LabelValue, Labels, Profile, Rate, Sample},
     store::{Limits, Query, Store, sqlite::Writer},
 };
 
@@ -230,6 +230,55 @@ fn what_a_clock_dated_ahead_is_not_recent() {
         [Some(now_ns - HOUR), Some(now_ns + DAY), None].map(samples),
         [190, 190, 380]
     );
+}
+
+fn add_death(slice: &mut Profile, time_ns: u64, disposition: &str) {
+    let event = slice.events.intern(Event {
+        name: "crash".into(),
+        unit: "count".into(),
+        rate: Rate::Exact,
+    });
+    let sample = slice.samples[0];
+    let labels = Labels {
+        others: vec![(slice.text("disposition"), LabelValue::Text(slice.text(disposition)))],
+        ..slice.labels[sample.labels].clone()
+    };
+    let labels = slice.labels.intern(labels);
+    slice.samples.push(Sample { event, labels, count: 1, value: 1, time_ns: Some(time_ns), ..sample });
+}
+
+#[test]
+fn a_crash_is_in_every_range_that_holds_its_time_and_in_no_other() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    for n in 0..3 {
+        let mut slice = host(1).slice(EPOCH + n * 10 * SECOND, 10 * SECOND);
+        if n == 1 {
+            add_death(&mut slice, EPOCH + 11 * SECOND, "crashed");
+            add_death(&mut slice, EPOCH + 19 * SECOND, "crashed");
+        }
+        writer.append(&slice).unwrap();
+    }
+    let range = |(since, until)| between(EPOCH + since * SECOND, EPOCH + until * SECOND);
+    let ranges = [(0, 12), (12, 18), (18, 30), (0, 30)].map(range);
+    assert_eq!(ranges.each_ref().map(|range| store.crashes(range).unwrap().total), [1, 0, 1, 2]);
+    assert_eq!(total(&store.profile(&ranges[0]).unwrap()), 190 + 1);
+}
+
+#[test]
+fn kills_push_no_crash_out_of_the_list_and_a_cut_list_has_its_total() {
+    let (_directory, mut writer, store) = open(ROOMY);
+    let mut slice = host(1).slice(EPOCH, 10 * SECOND);
+    (1..=1200).for_each(|n| add_death(&mut slice, EPOCH + n, "crashed"));
+    (1..=1500).for_each(|n| add_death(&mut slice, EPOCH + SECOND + n, "killed"));
+    writer.append(&slice).unwrap();
+    let mut query = Query::default();
+    let crashes = store.crashes(&query).unwrap();
+    assert_eq!(
+        (crashes.total, crashes.latest.len(), crashes.latest[0].time_ns),
+        (1200, 1000, EPOCH + 1200)
+    );
+    query.filter.event = Some("killed".into());
+    assert_eq!(total(&store.profile(&query).unwrap()), 1500);
 }
 
 #[test]
