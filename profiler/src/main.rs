@@ -7,6 +7,7 @@ mod event;
 mod format;
 #[cfg(any(test, fuzzing))]
 mod fuzz;
+mod http;
 mod invoker;
 mod output;
 mod process;
@@ -15,6 +16,7 @@ mod recorder;
 mod runtime;
 mod serve;
 mod shield;
+mod sink;
 mod store;
 mod symbols;
 mod terminal;

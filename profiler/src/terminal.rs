@@ -1,11 +1,11 @@
 //! Text on its way to a terminal.
 
-use std::{
-    borrow::Cow,
-    io::{self, Write},
-};
+mod queue;
+
+use std::borrow::Cow;
 
 use console::{StyledObject, style};
+pub use queue::{can_wait, never_wait};
 
 /// Escapes what a terminal would obey instead of show: control characters and direction overrides.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -32,11 +32,7 @@ pub fn say(label: StyledObject<&str>, text: &str) {
     } else {
         ""
     };
-    let _ = writeln!(
-        io::stderr(),
-        "{erase_progress}{} {text}",
-        label.for_stderr()
-    );
+    queue::write(format!("{erase_progress}{} {text}\n", label.for_stderr()));
 }
 
 /// Tells the user something that they did not ask for but should know.

@@ -4,7 +4,7 @@ use std::{
     ffi::OsStr,
     path::PathBuf,
     process::ExitCode,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::Result;
@@ -22,24 +22,18 @@ use crate::{
     profile::{LabelValue, Profile, Table, label},
     recorder,
     serve::Monitor,
-    store::{
-        CRASH_EVENT, Joiner, Keeper, Limits, Pyroscope, Relay, SPOOL_DROPPED, STORE_BUSY,
-        STORE_FAILED, Store, sample_count,
-    },
-    terminal::{note, warn},
+    sink::{self, Joiner, Pyroscope, Sink, Sinks},
+    store::{CRASH_EVENT, Limits, Store, retention::MIN_BYTES},
+    terminal::{self, note},
 };
 
 /// Shares no factor with the usual timers, so that it does not run in step with them.
 const DEFAULT_HERTZ: u64 = 19;
-const MIN_SIZE: u64 = 256 << 10;
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 /// At this rate, waking up costs more than the samples do.
 const POLL: Duration = Duration::from_secs(2);
-/// How long a stop waits for the last intervals to be written.
-const GRACE: Duration = Duration::from_secs(8);
 
 #[derive(clap::Args, Debug)]
-#[command(mut_arg("listen", |listen| listen.requires("store")))]
 #[command(mut_arg("token_file", |file| file.requires("listen")))]
 #[command(
     after_help = "The rate is 19 Hz. Read the history with `profiler report STORE --since 10m`, or `profiler serve STORE`."
@@ -53,13 +47,13 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_interval)]
     interval: Duration,
 
-    /// How long to keep history; with ClickHouse, what waits in the spool
-    #[arg(long, value_name = "TIME", default_value = "7d", value_parser = parse_duration)]
-    retain: Duration,
+    /// How long to keep history; with ClickHouse, what waits in the spool [default: as before, or 7d]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    retain: Option<Duration>,
 
-    /// How large the store may grow; with ClickHouse, the spool
-    #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = parse_size)]
-    max_size: u64,
+    /// How large the store may grow; with ClickHouse, the spool [default: as before, or 1G]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_size: Option<u64>,
 
     /// Where intervals wait while ClickHouse is down
     #[arg(long, value_name = "DIR", default_value = "/var/lib/profiler/spool")]
@@ -91,6 +85,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    terminal::never_wait()?;
     if args.label.iter().any(|(key, _)| key == label::HOST) {
         return Err(hinted(
             Usage("`host` is not a label that --label can set".into()),
@@ -103,11 +98,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let what = Usage(format!("the profiler sets the label `{key}` itself"));
         return Err(hinted(what, "choose another key"));
     }
-    let pyroscope = args
-        .push
-        .as_deref()
-        .map(|url| Pyroscope::new(url, &args.label))
-        .transpose()?;
+    let mut sinks: Vec<Box<dyn Sink>> = Vec::new();
+    if let Some(url) = &args.push {
+        sinks.push(Box::new(Pyroscope::new(url, &args.label)?));
+    }
     let mut target = args.target.target()?;
     if let Some(command) = &mut target.command {
         for secret in ["CLICKHOUSE_PASSWORD", "PYROSCOPE_PASSWORD", TOKEN_VARIABLE] {
@@ -123,22 +117,35 @@ pub fn run(args: Args) -> Result<ExitCode> {
         None => nix::unistd::gethostname()?.to_string_lossy().into_owned(),
     };
 
-    let mut outlets = Outlets::open(&args, &host, pyroscope)?;
+    if let Some(location) = &args.store {
+        let limits = Limits {
+            retain: args.retain,
+            max_bytes: args.max_size,
+        };
+        sinks.push(sink::store(location, &host, &args.spool, limits)?);
+    }
+    let mut sinks = Sinks::start(sinks)?;
+    let monitor = Monitor::new(args.interval, sinks.accounts());
+    let store = args.store.as_deref().map(Store::open_early).transpose()?;
+    args.listen.beside_daemon(store, &monitor)?;
 
     let greeting = format!(
         "Recording {}, every {}",
         target::describe(&target),
         humantime::format_duration(args.interval)
     );
-    let monitor = outlets.monitor.clone();
     let mut options = Options::new(target, args.target.duration, args.interval);
     options.poll = args.interval.clamp(options.poll, POLL);
-    options.on_progress = Box::new(|progress| match (progress, &monitor) {
-        (Progress::Started, _) => note(&greeting),
-        (Progress::Running { kernel_time, .. }, Some(monitor)) => monitor.spent(kernel_time),
+    options.on_progress = Box::new(|progress| match progress {
+        Progress::Started => note(&greeting),
+        Progress::Running { kernel_time, .. } => monitor.spent(kernel_time),
         _ => {}
     });
     let mut joiner = Joiner::new(args.interval);
+    let mut send = |interval| {
+        monitor.interval(&interval);
+        sinks.send(interval);
+    };
     let ending = recorder::record(
         options,
         &mut sampling::borrowed(&mut probes),
@@ -146,84 +153,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         |mut slice| {
             slice.about.host.clone_from(&host);
             add_labels(&mut slice, &args.label);
-            joiner.add(slice).for_each(|whole| outlets.send(whole));
+            joiner.add(slice).for_each(&mut send);
             Ok(())
         },
     );
-    if let Some(rest) = joiner.finish() {
-        outlets.send(rest);
-    }
-    outlets.finish();
+    joiner.finish().into_iter().for_each(send);
+    sinks.finish();
     Ok(ending?.exit_code())
-}
-
-/// Where each interval goes.
-struct Outlets {
-    store: Option<Relay>,
-    push: Option<Relay>,
-    monitor: Option<Monitor>,
-}
-
-impl Outlets {
-    fn open(args: &Args, host: &str, pyroscope: Option<Pyroscope>) -> Result<Self> {
-        let (mut store, mut monitor) = (None, None);
-        if let Some(location) = &args.store {
-            let limits = Limits {
-                retain: args.retain,
-                max_bytes: args.max_size,
-            };
-            let mut keeper = Keeper::open(location, host, &args.spool, limits)?;
-            monitor = args
-                .listen
-                .beside_daemon(Store::open_early(location)?, args.interval)?;
-            let monitor = monitor.clone();
-            store = Some(Relay::spawn("write to the store", move |slice| {
-                let stored = keeper.append(slice);
-                if let Some(monitor) = &monitor {
-                    monitor.stored(stored.is_ok() && !keeper.is_behind());
-                    monitor.lost(SPOOL_DROPPED, keeper.take_dropped());
-                    if stored.is_err() {
-                        monitor.lost(STORE_FAILED, sample_count(slice));
-                    }
-                }
-                stored
-            })?);
-        }
-        let push = pyroscope
-            .map(|server| Relay::spawn("push to Pyroscope", move |slice| server.push(slice)))
-            .transpose()?;
-        Ok(Self {
-            store,
-            push,
-            monitor,
-        })
-    }
-
-    fn send(&mut self, slice: Profile) {
-        if let Some(monitor) = &self.monitor {
-            monitor.interval(&slice);
-        }
-        if let Some(push) = self.push.as_mut().filter(|_| Pyroscope::wants(&slice)) {
-            push.send(slice.clone());
-        }
-        let samples = sample_count(&slice);
-        if let Some(store) = &mut self.store
-            && !store.send(slice)
-            && let Some(monitor) = &self.monitor
-        {
-            monitor.stored(false);
-            monitor.lost(STORE_BUSY, samples);
-        }
-    }
-
-    fn finish(self) {
-        let deadline = Instant::now() + GRACE;
-        for relay in [self.store, self.push].into_iter().flatten() {
-            if !relay.finish(deadline) {
-                warn("stopped before the last intervals could be delivered");
-            }
-        }
-    }
 }
 
 fn add_labels(slice: &mut Profile, added: &[(String, String)]) {
@@ -260,7 +196,7 @@ fn parse_size(text: &str) -> Result<u64, &'static str> {
         .filter(|number| number.is_finite())
         .map(|number| (number * 1024f64.powi(power as i32)) as u64);
     bytes
-        .filter(|&bytes| bytes >= MIN_SIZE)
+        .filter(|&bytes| bytes >= MIN_BYTES)
         .ok_or("expected a size of at least 256K, such as 500M or 1.5G")
 }
 

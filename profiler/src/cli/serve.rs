@@ -6,6 +6,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     process::ExitCode,
+    sync::mpsc,
     thread,
     time::Duration,
 };
@@ -53,7 +54,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             serve::file::routes(&args.input.load()?)?,
         ),
     };
-    announce(&server)?;
+    announce(server.address()?)?;
     note("open that address in a browser; Ctrl-C stops the server");
     server.run(routes, readers)?;
     Ok(ExitCode::SUCCESS)
@@ -63,31 +64,32 @@ fn readers_of(store: &Store) -> Readers {
     store.file().map_or(Readers::Starter, Readers::Of)
 }
 
-fn announce(server: &Server) -> io::Result<()> {
-    writeln!(io::stdout(), "http://{}/", server.address()?)
+fn announce(address: SocketAddr) -> io::Result<()> {
+    writeln!(io::stdout(), "http://{address}/")
 }
 
 impl Listen {
-    /// With `--listen`, serves `store` on a thread of its own. The daemon reports to the monitor.
-    pub fn beside_daemon(
-        &self,
-        store: Store,
-        interval: Duration,
-    ) -> anyhow::Result<Option<Monitor>> {
+    /// With `--listen`, serves the daemon's state and its store, on a thread of its own.
+    pub fn beside_daemon(&self, store: Option<Store>, monitor: &Monitor) -> anyhow::Result<()> {
         if self.listen.is_none() {
-            return Ok(None);
+            return Ok(());
         }
         let server = self.bind()?;
-        announce(&server)?;
-        let monitor = Monitor::new(interval);
-        let readers = readers_of(&store);
-        let routes = serve::history::routes(store, Query::default(), Some(monitor.clone()));
+        // Whoever reads stdout may have stopped.
+        let (address, (printed, wait)) = (server.address()?, mpsc::channel());
+        thread::spawn(move || printed.send(announce(address)));
+        let _ = wait.recv_timeout(Duration::from_secs(2));
+        let readers = store.as_ref().map_or(Readers::Starter, readers_of);
+        let routes = match store {
+            Some(store) => serve::history::routes(store, Query::default(), Some(monitor.clone())),
+            None => monitor.routes(),
+        };
         thread::Builder::new().name("http".into()).spawn(|| {
             if let Err(error) = server.run(routes, readers) {
                 warn(format!("the web server has stopped: {}", causes(&error)));
             }
         })?;
-        Ok(Some(monitor))
+        Ok(())
     }
 
     fn bind(&self) -> anyhow::Result<Server> {

@@ -234,11 +234,7 @@ async fn next_seconds(State(history): State<History>, asked: Parameters) -> Repl
 }
 
 async fn metrics(State(history): State<History>) -> Reply {
-    let mut out = metrics::own_cost()?;
-    if let Some(monitor) = &history.monitor {
-        monitor.expose(&mut out);
-    }
-    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], out.0).into_response())
+    metrics::answer(history.monitor.as_ref())
 }
 
 async fn health(State(history): State<History>) -> (StatusCode, String) {
@@ -250,11 +246,8 @@ async fn health(State(history): State<History>) -> (StatusCode, String) {
             (span
                 .inspect_err(|error| log::debug!("{}", causes(error)))
                 .err())
-            .map(|_| "the store cannot be read")
+            .map(|_| "the store cannot be read".into())
         }
     };
-    match ailment {
-        Some(ailment) => (StatusCode::SERVICE_UNAVAILABLE, format!("{ailment}\n")),
-        None => (StatusCode::OK, "ok\n".into()),
-    }
+    reply::health(ailment)
 }

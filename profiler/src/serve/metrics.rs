@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, fmt::Display, fs};
 
+use axum::{http::header, response::{IntoResponse, Response}};
 use procfs::{WithCurrentSystemInfo, process::Process};
 
-pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+use super::{Monitor, reply::Refusal};
+
+const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 #[derive(Default)]
 pub struct Exposition(pub String);
@@ -42,7 +45,16 @@ impl Exposition {
     }
 }
 
-pub fn own_cost() -> anyhow::Result<Exposition> {
+/// A daemon gives its `monitor`.
+pub fn answer(monitor: Option<&Monitor>) -> Result<Response, Refusal> {
+    let mut out = own_cost()?;
+    if let Some(monitor) = monitor {
+        monitor.expose(&mut out);
+    }
+    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], out.0).into_response())
+}
+
+fn own_cost() -> anyhow::Result<Exposition> {
     let stat = Process::myself()?.stat()?;
     let descriptors: Vec<_> = fs::read_dir("/proc/self/fdinfo")?
         .filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok())

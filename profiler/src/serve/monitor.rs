@@ -6,8 +6,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::metrics::Exposition;
-use crate::profile::Profile;
+use axum::{Router, extract::State, routing::get};
+
+use super::{metrics::{self, Exposition}, reply};
+use crate::{profile::Profile, sink::{Account, Tally}};
 
 /// The daemon is unwell once this many intervals have failed to arrive, and `GRACE` has passed.
 const MISSED_INTERVALS: u32 = 3;
@@ -24,12 +26,11 @@ struct Tallies {
     samples: BTreeMap<String, u64>,
     losses: BTreeMap<String, u64>,
     kernel_time: Duration,
-    failed_writes: u64,
-    failing: bool,
+    sinks: Vec<Account>,
 }
 
 impl Monitor {
-    pub fn new(interval: Duration) -> Self {
+    pub fn new(interval: Duration, sinks: Vec<Account>) -> Self {
         Self(Arc::new(Mutex::new(Tallies {
             interval,
             heard: Instant::now(),
@@ -37,8 +38,7 @@ impl Monitor {
             samples: BTreeMap::new(),
             losses: BTreeMap::new(),
             kernel_time: Duration::ZERO,
-            failed_writes: 0,
-            failing: false,
+            sinks,
         })))
     }
 
@@ -57,27 +57,23 @@ impl Monitor {
         }
     }
 
-    /// Counts samples that were captured, but will not reach the store.
-    pub fn lost(&self, cause: &str, samples: u64) {
-        if samples > 0 {
-            *self.tallies().losses.entry(cause.into()).or_default() += samples;
-        }
-    }
-
     /// Notes what sampling has cost in the kernel so far.
     pub fn spent(&self, kernel_time: Duration) {
         self.tallies().kernel_time = kernel_time;
     }
 
-    /// Notes how a write to the store ended.
-    pub fn stored(&self, succeeded: bool) {
-        let mut tallies = self.tallies();
-        tallies.failing = !succeeded;
-        tallies.failed_writes += u64::from(!succeeded);
+    /// For a daemon that has no store to serve.
+    pub fn routes(&self) -> Router {
+        let metrics = async |State(monitor): State<Self>| metrics::answer(Some(&monitor));
+        let health = async |State(monitor): State<Self>| reply::health(monitor.ailment());
+        Router::new()
+            .route("/metrics", get(metrics))
+            .route("/healthz", get(health))
+            .with_state(self.clone())
     }
 
     /// What is wrong, if anything.
-    pub(super) fn ailment(&self) -> Option<&'static str> {
+    pub(super) fn ailment(&self) -> Option<String> {
         let tallies = self.tallies();
         if tallies.heard.elapsed()
             > tallies
@@ -85,15 +81,21 @@ impl Monitor {
                 .saturating_mul(MISSED_INTERVALS)
                 .saturating_add(GRACE)
         {
-            return Some("no interval has been captured lately");
+            return Some("no interval has been captured lately".into());
         }
-        tallies
-            .failing
-            .then_some("the last write to the store failed")
+        let failing = tallies.sinks.iter().find(|sink| sink.tally().troubles > 0);
+        failing.map(|sink| format!("cannot {}", sink.action))
     }
 
     pub(super) fn expose(&self, out: &mut Exposition) {
         let tallies = self.tallies();
+        let mut losses = tallies.losses.clone();
+        (tallies.sinks.iter()).for_each(|sink| losses.extend(sink.tally().losses.clone()));
+        let by_sink = |figure: fn(&Tally) -> u64| {
+            let named = |sink: &Account| (sink.name.to_owned(), figure(&sink.tally()));
+            BTreeMap::from_iter(tallies.sinks.iter().map(named))
+        };
+        let failures = by_sink(|tally| tally.failures);
         out.single(
             "profiler_sampling_cpu_seconds_total",
             "CPU time of taking the samples of timers and counters, in the kernel.",
@@ -114,13 +116,21 @@ impl Monitor {
             "profiler_losses_total",
             "Samples dropped and stacks cut.",
             "cause",
-            &tallies.losses,
+            &losses,
         );
         out.single(
             "profiler_store_failures_total",
             "Writes to the store that failed.",
-            tallies.failed_writes,
+            failures.get("store").unwrap_or(&0),
         );
+        for (name, help, values) in [
+            ("profiler_sink_failures_total", "Attempts to deliver that failed.", failures),
+            ("profiler_sink_up", "1 unless the last attempt to deliver failed.", by_sink(|tally| (tally.troubles == 0).into())),
+            ("profiler_sink_waiting_intervals", "Intervals that have yet to be delivered.", by_sink(|tally| tally.queued + tally.spooled)),
+            ("profiler_sink_lost_samples_total", "Samples that will never be delivered.", by_sink(|tally| tally.losses.values().sum())),
+        ] {
+            out.labelled(name, help, "sink", &values);
+        }
     }
 
     fn tallies(&self) -> MutexGuard<'_, Tallies> {

@@ -27,6 +27,13 @@ pub fn pprof(encoded: Bytes) -> Response {
     (headers, encoded).into_response()
 }
 
+pub fn health(ailment: Option<String>) -> (StatusCode, String) {
+    match ailment {
+        Some(ailment) => (StatusCode::SERVICE_UNAVAILABLE, format!("{ailment}\n")),
+        None => (StatusCode::OK, "ok\n".into()),
+    }
+}
+
 /// An error, as JSON.
 pub struct Refusal(StatusCode, anyhow::Error);
 

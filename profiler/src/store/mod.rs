@@ -2,36 +2,28 @@
 //!
 //! `docs/store-format.md` describes both.
 
-mod clickhouse;
+pub mod clickhouse;
 mod clock;
 mod crash;
-mod digest;
+pub mod digest;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod http;
-mod joiner;
-mod keeper;
-mod pyroscope;
-mod relay;
+pub mod retention;
+pub mod sqlite;
 #[cfg(test)]
-mod tests;
-
-mod sqlite;
+pub mod tests;
 pub mod time;
 mod timeline;
 
 use std::{ops::Range, path::{Path, PathBuf}, sync::Arc};
 
 use anyhow::{Context, Result};
-pub use clickhouse::SPOOL_DROPPED;
+pub use clock::Reading;
 pub use crash::{CRASH_EVENT, Crashes};
-pub use joiner::Joiner;
-pub use keeper::{Keeper, Limits};
-pub use pyroscope::Pyroscope;
-pub use relay::{Relay, STORE_BUSY, STORE_FAILED, sample_count};
+pub use retention::Limits;
 pub use timeline::{CLOCKS, Timeline};
 
-use crate::profile::{About, Event, EventId, Profile, Rate, filter::Filter};
+use crate::{http, profile::{About, Event, EventId, Profile, Rate, filter::Filter}};
 
 /// A part of a history.
 #[derive(Clone, Debug, Default)]
@@ -167,7 +159,7 @@ fn note_gaps(about: &mut About, recorded_ns: u64) {
     }
 }
 
-fn url_in(location: &Path) -> Option<&str> {
+pub fn url_in(location: &Path) -> Option<&str> {
     location.to_str().filter(|text| http::is_url(text))
 }
 

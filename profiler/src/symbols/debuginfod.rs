@@ -3,17 +3,13 @@
 use std::{
     env, fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
 use anyhow::Context;
 use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::NamedTempFile;
-use ureq::{
-    Agent,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::Agent;
 
 use super::{
     elf::Opened,
@@ -125,28 +121,22 @@ fn limit(variable: &str, default: u64) -> u64 {
     value.filter(|&value| value > 0).unwrap_or(default)
 }
 
-fn agent() -> Agent {
+fn agent(url: &str) -> anyhow::Result<Agent> {
     let seconds =
         |variable, default| Some(Duration::from_secs(limit(variable, default).min(1 << 20)));
     let timeout = seconds("DEBUGINFOD_TIMEOUT", DEFAULT_TIMEOUT_S);
-    #[expect(deprecated, reason = "the other provider needs a far heavier build")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .root_certs(RootCerts::PlatformVerifier)
-        .unversioned_rustls_crypto_provider(provider);
-    Agent::config_builder()
-        .tls_config(tls.build())
+    Ok(crate::http::config(&url.parse()?)?
         .timeout_resolve(timeout)
         .timeout_connect(timeout)
         .timeout_recv_response(timeout)
         .timeout_global(seconds("DEBUGINFOD_MAXTIME", DEFAULT_MAXTIME_S))
         .build()
-        .into()
+        .into())
 }
 
 /// False if the server does not have the file. Nothing but the whole, right file reaches `path`.
 fn download(url: &str, path: &Path, wanted: Wanted) -> anyhow::Result<bool> {
-    let mut response = match agent().get(url).call() {
+    let mut response = match agent(url)?.get(url).call() {
         Err(ureq::Error::StatusCode(404)) => return Ok(false),
         response => response?,
     };
@@ -160,7 +150,11 @@ fn download(url: &str, path: &Path, wanted: Wanted) -> anyhow::Result<bool> {
         .file_name()
         .unwrap_or_default()
         .to_string_lossy();
-    let progress = ProgressBar::new(response.body().content_length().unwrap_or(0))
+    let progress = match crate::terminal::can_wait() {
+        true => ProgressBar::new(response.body().content_length().unwrap_or(0)),
+        false => ProgressBar::hidden(),
+    };
+    let progress = progress
         .with_style(style)
         .with_message(printable(&name).into_owned());
     let body = response

@@ -1,6 +1,8 @@
-//! Kills and full disks.
+//! Kills, full disks and full pipes.
 
-use std::{env, thread, time::Duration};
+use std::{env, io::Write, thread, time::Duration};
+
+use nix::{fcntl::{FcntlArg, fcntl}, sys::signal::Signal};
 
 use super::{QUICKLY, await_growth, await_loss_in_metrics, hot_samples, with_workload};
 use crate::support::{CommandExt, Outcome, PROFILER, Test, need, tests};
@@ -8,7 +10,8 @@ use crate::support::{CommandExt, Outcome, PROFILER, Test, need, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         kills_at_random_moments_never_damage_the_store,
-        a_full_disk_costs_only_what_could_not_be_written
+        a_full_disk_costs_only_what_could_not_be_written,
+        a_deleted_store_is_made_again_though_nobody_reads_the_log,
     ]
 }
 
@@ -74,5 +77,26 @@ fn a_full_disk_costs_only_what_could_not_be_written() -> Outcome {
         serde_json::from_slice::<serde_json::Value>(&output.stdout)
             .is_ok_and(|json| json["losses"]["store_failed"].as_u64() > Some(0))
     });
+    Ok(())
+}
+
+fn a_deleted_store_is_made_again_though_nobody_reads_the_log() -> Outcome {
+    let sandbox = with_workload()?;
+    sandbox.shell("mkfifo full");
+    let pipe = std::fs::File::options().read(true).write(true).open(sandbox.path("full"));
+    let mut pipe = pipe.unwrap();
+    let size = fcntl(&pipe, FcntlArg::F_GETPIPE_SZ).unwrap();
+    pipe.write_all(&vec![b'x'; size as usize]).unwrap();
+    let job = sandbox.command("sh").arg("job").start();
+    let script = format!(
+        "exec '{PROFILER}' -v {QUICKLY} --store store --listen 0 -p {} > full 2>&1",
+        job.pid()
+    );
+    let daemon = sandbox.command("sh").args(["-c", &script]).start();
+    await_growth(&sandbox, "store");
+    sandbox.shell("mv store doomed; rm -r doomed");
+    await_growth(&sandbox, "store");
+    daemon.signal(Signal::SIGTERM);
+    assert_eq!(daemon.finish().status, Some(0));
     Ok(())
 }

@@ -163,8 +163,8 @@ fn crashes_are_chosen_by_their_own_time(sandbox: &Sandbox, url: &str) {
     let until = sandbox.shell("cat until").stdout;
     let crashes = format!("{url} --since {since} --until {until} --event crash");
     assert_eq!(stacks(sandbox, &crashes).total(), 1);
-    let listing = sandbox.profiler(&format!("script {crashes}")).succeeds().stdout;
-    assert!(listing.contains("host=crashing"), "{listing}");
+    sandbox.profiler(&format!("export {crashes} -o crashes.pb.gz")).succeeds();
+    assert_eq!(stacks(sandbox, "crashes.pb.gz --host crashing").total(), 1);
 }
 
 fn the_current_engine_holds_exactly_what_was_spooled() -> Outcome {

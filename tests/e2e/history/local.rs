@@ -17,6 +17,7 @@ pub fn tests() -> Vec<Test> {
         a_crash_is_kept_with_its_signal_and_stack,
         other_events_come_beside_the_clock,
         a_store_of_version_1_opens,
+        a_daemon_goes_on_with_a_store_of_version_1,
         a_copy_opens_where_nothing_can_be_written,
         a_newer_store_is_refused_untouched,
         the_units_capabilities_are_enough,
@@ -162,6 +163,17 @@ fn a_store_of_version_1_opens() -> Outcome {
         ],
         [47, 13]
     );
+    Ok(())
+}
+
+/// However long ago it was written: the daemon cannot know that the clock is right.
+fn a_daemon_goes_on_with_a_store_of_version_1() -> Outcome {
+    need::root()?;
+    let sandbox = with_store();
+    for options in ["--retain 1m", ""] {
+        (sandbox.profiler(&format!("daemon --store store {options} -- true"))).succeeds();
+    }
+    assert_eq!(stacks(&sandbox, "store --host example").through("main;hot").total(), 47);
     Ok(())
 }
 

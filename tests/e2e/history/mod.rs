@@ -74,13 +74,19 @@ fn await_growth(sandbox: &Sandbox, input: &str) {
 }
 
 /// For a daemon that was given `--listen 0`.
+fn get(daemon: &Running, route: &str) -> String {
+    let config = ureq::Agent::config_builder().http_status_as_error(false);
+    let url = format!("{}{route}", daemon.printed().stdout.trim());
+    let answer = config.proxy(None).build().new_agent().get(url).call();
+    answer.unwrap().body_mut().read_to_string().unwrap()
+}
+
+fn await_metric(daemon: &Running, series: &str) {
+    wait_until(series, || get(daemon, "metrics").contains(series));
+}
+
 fn await_loss_in_metrics(daemon: &Running, cause: &str) {
-    let url = format!("{}metrics", daemon.printed().stdout.trim());
-    let series = format!("profiler_losses_total{{cause=\"{cause}\"}}");
-    wait_until(&series, || {
-        let text = ureq::get(&url).call().unwrap().body_mut().read_to_string();
-        text.unwrap().contains(&series)
-    });
+    await_metric(daemon, &format!("profiler_losses_total{{cause=\"{cause}\"}}"));
 }
 
 fn now() -> String {

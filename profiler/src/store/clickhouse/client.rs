@@ -1,20 +1,23 @@
 //! ClickHouse's HTTP interface, and the tables that we expect behind it.
 
-use std::{io::Write, time::Duration};
+use std::{io::{ErrorKind, Write}, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, write::GzEncoder};
 use serde::{Deserialize, de::DeserializeOwned};
+use ureq::{RequestBuilder, typestate::WithBody};
 
 use super::sql;
 use crate::{
     error::{Usage, hinted},
-    store::http::{Refusal, Server},
+    http::{Refusal, Server, TooLarge},
 };
 
 const VERSION: u32 = 1;
 const DEFAULT_DATABASE: &str = "profiler";
 const TIMEOUT: Duration = Duration::from_secs(120);
+/// No server's limit for a request is likely to be lower.
+const SURELY_SMALL: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Client {
@@ -70,7 +73,17 @@ impl Client {
             .request("/")
             .query("database", database)
             .query("wait_end_of_query", "1");
-        self.server.send(request, sql.as_bytes())
+        self.send(request, sql.as_bytes())
+    }
+
+    fn send(&self, request: RequestBuilder<WithBody>, body: &[u8]) -> Result<Vec<u8>> {
+        let answer = self.server.send(request, body)?;
+        let code = answer.headers().get("X-ClickHouse-Exception-Code");
+        if let Some(code) = code.filter(|&code| code != "0") {
+            let code = String::from_utf8_lossy(code.as_bytes());
+            bail!("the server answered with exception {code}: {}", first_line(answer.body()));
+        }
+        Ok(answer.into_body())
     }
 
     fn rows_in<Row: DeserializeOwned>(&self, database: &str, sql: &str) -> Result<Vec<Row>> {
@@ -89,7 +102,7 @@ impl Client {
         self.rows_in(&self.database, sql)
     }
 
-    /// `rows` has a JSON object on each line.
+    /// `rows` has a JSON object on each line. Too many for one request are sent in halves.
     pub(super) fn insert(&self, table: &str, rows: &[u8]) -> Result<()> {
         if rows.is_empty() {
             return Ok(());
@@ -102,7 +115,20 @@ impl Client {
             // A Distributed table must not answer before the shards have the rows.
             .query("insert_distributed_sync", "1")
             .header("Content-Encoding", "gzip");
-        self.server.send(request, &body.finish()?).map(drop)
+        let body = body.finish()?;
+        let error = match self.send(request, &body) {
+            // An error that comes after the headers is only in the text.
+            Ok(answer) => {
+                ensure!(answer.trim_ascii().is_empty(), "the server answered: {}", first_line(&answer));
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        let is_too_large = TooLarge::is_cause_of(&error) || body.len() > SURELY_SMALL && has_hung_up(&error);
+        match halves(rows).filter(|_| is_too_large) {
+            Some(halves) => halves.iter().try_for_each(|half| self.insert(table, half)),
+            None => Err(error),
+        }
     }
 
     /// Whether the database holds a store. It is an error if that is newer than we know.
@@ -128,7 +154,7 @@ impl Client {
     }
 
     /// Makes the database and its tables, unless they are there.
-    pub(super) fn prepare(&self) -> Result<()> {
+    pub fn prepare(&self) -> Result<()> {
         if self.has_store()? {
             return Ok(());
         }
@@ -140,5 +166,62 @@ impl Client {
             self.post(&self.database, statement)?;
         }
         self.insert("version", format!("{{\"version\":{VERSION}}}\n").as_bytes())
+    }
+}
+
+fn first_line(answer: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&answer[..answer.len().min(400)]);
+    text.lines().next().unwrap_or_default().into()
+}
+
+/// A proxy that refuses a request by its length may close before we can read why.
+fn has_hung_up(error: &anyhow::Error) -> bool {
+    error.chain().any(|link| match link.downcast_ref() {
+        Some(ureq::Error::Io(cause)) => {
+            matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
+        }
+        _ => false,
+    })
+}
+
+/// `None` for a single line.
+fn halves(lines: &[u8]) -> Option<[&[u8]; 2]> {
+    let ends = memchr::memchr_iter(b'\n', &lines[..lines.len() - 1]);
+    let end = ends.min_by_key(|end| end.abs_diff(lines.len() / 2))?;
+    Some(lines.split_at(end + 1).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::http::stand_in::StandIn;
+
+    fn unpacked(body: &[u8]) -> String {
+        let mut text = String::new();
+        flate2::read::GzDecoder::new(body).read_to_string(&mut text).unwrap();
+        text
+    }
+
+    #[test]
+    fn rows_are_halved_until_they_are_taken_and_one_that_never_fits_is_an_error() {
+        let server = StandIn::start(|_, body| match unpacked(body).len() {
+            ..100 => "200 OK",
+            _ => "413 Content Too Large",
+        });
+        let client = Client::new(&server.url).unwrap();
+        let rows = String::from_iter((0..100).map(|n| format!("{{\"n\":{n}}}\n")));
+        client.insert("t", rows.as_bytes()).unwrap();
+        assert_eq!(String::from_iter(server.taken().iter().map(|body| unpacked(body))), rows);
+        let error = client.insert("t", format!("{:200}\n", 1).as_bytes());
+        assert!(TooLarge::is_cause_of(&error.unwrap_err()));
+    }
+
+    #[test]
+    fn an_exception_under_a_status_of_200_is_a_failure() {
+        let server = StandIn::start(|_, _| "200 OK\r\nX-ClickHouse-Exception-Code: 252");
+        let error = Client::new(&server.url).unwrap().insert("t", b"{}\n");
+        assert!(error.unwrap_err().to_string().contains("exception 252"));
     }
 }

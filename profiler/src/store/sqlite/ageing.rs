@@ -11,7 +11,7 @@ use rusqlite::Connection;
 use rustc_hash::FxHashMap;
 
 use super::{body, load::Parts, sweep::sweep, window::Window, write::intern};
-use crate::store::Limits;
+use crate::store::retention::{Holdings, Retention};
 
 const MINUTE: u64 = 60_000_000_000;
 const HOUR: u64 = 60 * MINUTE;
@@ -24,9 +24,9 @@ const TIERS: [(u64, u64); 3] = [(HOUR, MINUTE), (DAY, 10 * MINUTE), (3 * DAY, HO
 const BATCH: u32 = 1000;
 const LOG_INDEX_BYTES: u64 = 32 << 10;
 
-impl Limits {
+impl Retention {
     /// The part of `max_bytes` that is set aside for the write-ahead log.
-    pub(super) fn log_bytes(self) -> u64 {
+    pub(super) fn log_bytes(&self) -> u64 {
         (self.max_bytes / 4).min(8 << 20)
     }
 }
@@ -37,14 +37,14 @@ pub fn has_threads(window: &Window) -> bool {
 }
 
 pub struct Ageing {
-    limits: Limits,
+    pub limits: Retention,
     last_sweep_ns: u64,
     /// Whether windows have gone since then. They may have before this process began.
     has_removed: bool,
 }
 
 impl Ageing {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Retention) -> Self {
         Self {
             limits,
             last_sweep_ns: 0,
@@ -52,12 +52,12 @@ impl Ageing {
         }
     }
 
-    pub fn run(&mut self, db: &mut Connection, now_ns: u64) -> Result<()> {
-        let retain_ns = self.limits.retain_ns();
+    pub fn run(&mut self, db: &mut Connection) -> Result<()> {
+        let (retain_ns, now_ns) = (self.limits.retain_ns, self.limits.cutoff_ns(0));
         while remove(
             db,
             "end_ns < ?1 LIMIT ?2",
-            [now_ns.saturating_sub(retain_ns) as i64, BATCH.into()],
+            [self.limits.cutoff_ns(retain_ns) as i64, BATCH.into()],
         )? {
             self.has_removed = true;
         }
@@ -68,7 +68,7 @@ impl Ageing {
         }
         self.shrink(db)?;
         for (tier, (age_ns, length_ns)) in (1..).zip(TIERS) {
-            let before_ns = now_ns.saturating_sub(age_ns) / length_ns * length_ns;
+            let before_ns = self.limits.cutoff_ns(age_ns) / length_ns * length_ns;
             while merge_oldest(db, tier, length_ns, before_ns)? {}
         }
         // One large transaction, or a long query, can leave the log past its share.
@@ -113,6 +113,17 @@ impl Ageing {
         }
         empty_log(db)
     }
+}
+
+pub fn holdings(db: &Connection) -> Result<Holdings> {
+    let oldest = Window::select(db, "1 ORDER BY end_ns LIMIT 1", [])?.pop();
+    // By the order of writing, since a clock that was wrong may have dated others later.
+    let last = Window::select(db, "1 ORDER BY tier, id DESC LIMIT 1", [])?.pop();
+    Ok(Holdings {
+        oldest_ns: oldest.map_or(0, |window| window.span().start),
+        last_ns: last.map(|window| window.span().end),
+        bytes: bytes(db)?,
+    })
 }
 
 fn bytes(db: &Connection) -> Result<u64> {

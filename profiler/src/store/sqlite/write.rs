@@ -4,8 +4,8 @@ use std::{
     collections::BTreeMap,
     fs::{self, DirBuilder, File, TryLockError},
     io::ErrorKind,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, fchown},
-    path::Path,
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown},
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -14,7 +14,7 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, params};
 
 use super::{
     APPLICATION_ID, FILE, VERSION,
-    ageing::Ageing,
+    ageing::{self, Ageing},
     body::{self, Row},
     connect,
     window::Window,
@@ -24,7 +24,7 @@ use crate::{
     invoker::Invoker,
     profile::{Event, FrameId, LabelValue, LabelsId, Profile, StackId},
     store::{
-        KINDS, Limits,
+        KINDS, Limits, Reading, retention::Retention,
         digest::{Digests, digest},
         rate_text,
     },
@@ -33,12 +33,14 @@ use crate::{
 pub struct Writer {
     db: Connection,
     ageing: Ageing,
+    /// The database and its log, and which files those were when they were opened.
+    files: [(PathBuf, Option<(u64, u64)>); 3],
     /// The directory, locked for as long as this process lives.
     _lock: File,
 }
 
 impl Writer {
-    pub fn open(directory: &Path, limits: Limits) -> Result<Self> {
+    pub fn open(directory: &Path, limits: Limits, now: Reading) -> Result<Self> {
         let lock = claim(directory).hint("give --store a directory that you can write to")?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
@@ -57,16 +59,32 @@ impl Writer {
                  PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT"
             ))?;
         }
+        // Readers do not use this table, so it needs no new version.
+        db.execute_batch("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")?;
+        let sql = "SELECT value FROM settings WHERE name = 'retention'";
+        let saved: Option<String> = db.query_row(sql, [], |row| row.get(0)).optional()?;
+        let limits = Retention::resume(saved.as_deref(), &ageing::holdings(&db)?, limits, now);
         let log_bytes = limits.log_bytes();
         db.execute_batch(&format!(
             "PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = {log_bytes}; PRAGMA wal_autocheckpoint = {}",
             log_bytes / 2 / 4096
         ))?;
+        let files = ["", "-wal", "-shm"].map(|ending| directory.join(format!("{FILE}{ending}")));
         Ok(Self {
             db,
             ageing: Ageing::new(limits),
+            files: files.map(|path| (path.clone(), identity(&path))),
             _lock: lock,
         })
+    }
+
+    pub fn limits(&self) -> Limits {
+        self.ageing.limits.limits()
+    }
+
+    /// Whether readers would still find what is written. Writing to a deleted file never fails.
+    pub fn is_in_place(&self) -> bool {
+        (self.files.iter()).all(|(path, opened)| identity(path) == *opened)
     }
 
     /// Adds one interval, in one transaction.
@@ -117,17 +135,24 @@ impl Writer {
         Ok(db.commit()?)
     }
 
-    /// Merges what has grown old, and removes what is past the limits at the time `now_ns`.
-    pub fn tidy(&mut self, now_ns: u64) -> Result<()> {
-        self.ageing.run(&mut self.db, now_ns)
+    /// Merges what has grown old, and removes what is past the limits.
+    pub fn tidy(&mut self, now: Reading) -> Result<()> {
+        self.ageing.limits.advance(now);
+        let sql = "REPLACE INTO settings VALUES ('retention', ?)";
+        let saved = (self.ageing.limits).save(|text| self.db.execute(sql, [text]).map(drop));
+        self.ageing.run(&mut self.db).and(saved.map_err(Into::into))
     }
 }
 
 impl Drop for Writer {
     /// Leaves everything in the database itself, unless a reader is in the way.
     fn drop(&mut self) {
-        let _ = super::ageing::empty_log(&self.db);
+        let _ = ageing::empty_log(&self.db);
     }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
 }
 
 /// Makes the directory and an empty database, for the user behind sudo, if they are not there.

@@ -1,19 +1,16 @@
 //! Stores at full size, which `cargo xtask bench` has made at PROFILER_BENCH_STORE.
 
 use std::{
-    env, fs,
+    env,
     path::PathBuf,
     thread,
     time::{Duration, Instant},
 };
 
-use super::{DAY, EPOCH, HOUR, SECOND, between, host::Host, total};
-use crate::store::{Keeper, Limits, Query, Store, sqlite::Writer};
+use super::{DAY, EPOCH, HOUR, SECOND, at, between, host::Host, total};
+use crate::{sink, store::{Limits, Query, Store, sqlite::Writer}};
 
-const LIMITS: Limits = Limits {
-    retain: Duration::from_nanos(7 * DAY),
-    max_bytes: 1 << 30,
-};
+const LIMITS: Limits = Limits { retain: None, max_bytes: None };
 
 fn busy_host(name: String) -> Host {
     Host {
@@ -34,7 +31,7 @@ fn location() -> PathBuf {
 #[ignore = "for the benchmark"]
 fn a_week_of_a_busy_host() {
     let (host, end_ns) = (busy_host("busy".into()), EPOCH + 7 * DAY);
-    let mut writer = Writer::open(&location(), LIMITS).unwrap();
+    let mut writer = Writer::open(&location(), LIMITS, at(EPOCH)).unwrap();
     let mut now_ns = EPOCH;
     // Intervals as long as the windows that they will end up in give the same store, sooner.
     for (age_ns, length) in [(3 * DAY, 3600), (DAY, 600), (HOUR, 60), (0, 10)] {
@@ -42,7 +39,7 @@ fn a_week_of_a_busy_host() {
             writer.append(&host.slice(now_ns, length * SECOND)).unwrap();
             now_ns += length * SECOND;
         }
-        writer.tidy(end_ns).unwrap();
+        writer.tidy(at(end_ns)).unwrap();
     }
     let week = Store::open(&location())
         .unwrap()
@@ -61,23 +58,18 @@ fn a_hundred_agents() {
     let (url, spools) = (location(), tempfile::tempdir().unwrap());
     let start = |number| {
         let host = busy_host(format!("host-{number}"));
-        let keeper = Keeper::open(&url, &host.name, spools.path(), LIMITS).unwrap();
-        (host, keeper)
-    };
-    let is_sent = || {
-        fs::read_dir(&spools)
-            .unwrap()
-            .all(|spool| fs::read_dir(spool.unwrap().path()).unwrap().count() == 0)
+        let sink = sink::store(&url, &host.name, spools.path(), LIMITS).unwrap();
+        (host, sink)
     };
     // Each sends on a thread of its own, and each interval by itself, as a daemon does.
     let mut agents: Vec<_> = (0..AGENTS).map(start).collect();
     for interval in 0..INTERVALS {
-        for (host, keeper) in &mut agents {
-            let slice = host.slice(EPOCH + interval * 10 * SECOND, 10 * SECOND);
-            keeper.append(&slice).unwrap();
+        for (host, sink) in &mut agents {
+            let mut slice = host.slice(EPOCH + interval * 10 * SECOND, 10 * SECOND);
+            sink.deliver(&mut slice).unwrap();
         }
         let deadline = Instant::now() + Duration::from_secs(600);
-        while !is_sent() {
+        while (agents.iter()).any(|(_, sink)| sink.account().tally().spooled > 0) {
             assert!(Instant::now() < deadline, "the spools did not empty");
             thread::sleep(Duration::from_millis(100));
         }

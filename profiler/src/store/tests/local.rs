@@ -5,17 +5,14 @@ use std::{fs, path::Path, time::Duration};
 use proptest::prelude::*;
 use tempfile::TempDir;
 
-use super::{DAY, EPOCH, HOUR, SECOND, between, host::Host, total};
+use super::{DAY, EPOCH, HOUR, SECOND, at, between, host::Host, total};
 use crate::{
     format::tests::arbitrary::{config, content, profile, wild_text},
     profile::{Event, LabelValue, Labels, Profile, Rate, Sample},
-    store::{Limits, Query, Store, sqlite::Writer},
+    store::{Limits, Query, Reading, Store, sqlite::Writer},
 };
 
-const ROOMY: Limits = Limits {
-    retain: Duration::from_nanos(7 * DAY),
-    max_bytes: 1 << 30,
-};
+const ROOMY: Limits = Limits { retain: None, max_bytes: None };
 
 fn host(release: u32) -> Host {
     Host {
@@ -28,7 +25,7 @@ fn host(release: u32) -> Host {
 
 fn open(limits: Limits) -> (TempDir, Writer, Store) {
     let directory = TempDir::new().unwrap();
-    let writer = Writer::open(directory.path(), limits).unwrap();
+    let writer = Writer::open(directory.path(), limits, at(EPOCH)).unwrap();
     let store = Store::open(directory.path()).unwrap();
     (directory, writer, store)
 }
@@ -67,7 +64,7 @@ fn old_windows_grow_coarser_and_lose_no_sample() {
         (2 * DAY, 2, false),
         (4 * DAY, 1, false),
     ] {
-        writer.tidy(EPOCH + age_ns).unwrap();
+        writer.tidy(at(EPOCH + age_ns)).unwrap();
         assert_eq!(
             ask(directory.path(), "SELECT count(*) FROM windows"),
             windows
@@ -113,7 +110,7 @@ fn what_is_past_retention_goes_with_its_stacks_and_names() {
     writer.append(&host(1).slice(EPOCH, 10 * SECOND)).unwrap();
     let kept = host(2).slice(EPOCH + 8 * DAY, 10 * SECOND);
     writer.append(&kept).unwrap();
-    writer.tidy(EPOCH + 8 * DAY).unwrap();
+    writer.tidy(at(EPOCH + 8 * DAY)).unwrap();
     assert_eq!(
         content(&store.profile(&Query::default()).unwrap()),
         content(&kept)
@@ -133,7 +130,7 @@ fn what_is_past_retention_goes_with_its_stacks_and_names() {
 #[test]
 fn the_files_stay_within_the_size_limit_and_the_newest_history_stays() {
     let limits = Limits {
-        max_bytes: 512 << 10,
+        max_bytes: Some(512 << 10),
         ..ROOMY
     };
     let (directory, mut writer, store) = open(limits);
@@ -147,13 +144,13 @@ fn the_files_stay_within_the_size_limit_and_the_newest_history_stays() {
                 .slice(EPOCH + u64::from(n) * 10 * SECOND, 10 * SECOND),
             )
             .unwrap();
-        writer.tidy(EPOCH).unwrap();
+        writer.tidy(at(EPOCH)).unwrap();
         let bytes: u64 = fs::read_dir(&directory)
             .unwrap()
             .map(|file| file.unwrap().metadata().unwrap().len())
             .sum();
         assert!(
-            bytes <= limits.max_bytes,
+            Some(bytes) <= limits.max_bytes,
             "{bytes} bytes after {n} intervals"
         );
     }
@@ -168,11 +165,60 @@ fn the_files_stay_within_the_size_limit_and_the_newest_history_stays() {
     );
 }
 
+/// A daemon's start at `now`, with one interval. Gives how many the store then holds.
+fn run_once(directory: &Path, limits: Limits, now: Reading) -> u64 {
+    let mut writer = Writer::open(directory, limits, now.clone()).unwrap();
+    writer.append(&host(1).slice(now.wall_ns, 10 * SECOND)).unwrap();
+    writer.tidy(now).unwrap();
+    let store = Store::open(directory).unwrap();
+    total(&store.profile(&Query::default()).unwrap()) / 190
+}
+
+#[test]
+fn limits_stay_until_others_are_given() {
+    let directory = TempDir::new().unwrap();
+    let days = |days| Limits {
+        retain: Some(Duration::from_nanos(days * DAY)),
+        max_bytes: Some(5 << 30),
+    };
+    let run = |limits, day| run_once(directory.path(), limits, at(EPOCH + day * DAY));
+    assert_eq!([run(days(30), 0), run(ROOMY, 20), run(ROOMY, 31)], [1, 2, 2]);
+    let writer = Writer::open(directory.path(), ROOMY, at(EPOCH + 31 * DAY));
+    assert_eq!(writer.unwrap().limits().max_bytes, Some(5 << 30));
+    assert_eq!(run(days(2), 32), 2);
+}
+
+#[test]
+fn a_start_with_the_clock_ahead_removes_and_merges_nothing() {
+    let directory = TempDir::new().unwrap();
+    run_once(directory.path(), ROOMY, at(EPOCH));
+    for (intervals, boot) in [(2, "only"), (3, "next")] {
+        let wrong = Reading {
+            wall_ns: EPOCH + intervals * 365 * DAY,
+            boot: boot.into(),
+            uptime_ns: EPOCH + 60 * SECOND,
+        };
+        assert_eq!(run_once(directory.path(), ROOMY, wrong), intervals);
+    }
+    assert_eq!(ask(directory.path(), "SELECT max(tier) FROM windows"), 0);
+}
+
+#[test]
+fn a_store_that_does_not_say_its_limits_keeps_what_it_holds() {
+    let (directory, mut writer, _) = open(ROOMY);
+    for day in [0, 25] {
+        writer.append(&host(1).slice(EPOCH + day * DAY + HOUR, 10 * SECOND)).unwrap();
+    }
+    drop(writer);
+    assert_eq!(ask(directory.path(), "SELECT count(*) FROM settings"), 0);
+    assert_eq!(run_once(directory.path(), ROOMY, at(EPOCH + 400 * DAY)), 3);
+}
+
 #[test]
 fn a_clock_that_steps_back_overwrites_nothing() {
     let (_directory, mut writer, store) = open(ROOMY);
     (0..2).for_each(|_| writer.append(&host(1).slice(EPOCH, 10 * SECOND)).unwrap());
-    writer.tidy(EPOCH + 2 * HOUR).unwrap();
+    writer.tidy(at(EPOCH + 2 * HOUR)).unwrap();
     assert_eq!(total(&store.profile(&Query::default()).unwrap()), 380);
 }
 

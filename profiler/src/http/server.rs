@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use ureq::{
     Agent, RequestBuilder,
-    http::Uri,
-    tls::{RootCerts, TlsConfig},
+    http::{Response, Uri},
     typestate::WithBody,
 };
 
@@ -43,6 +42,44 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
+/// A refusal that a smaller request may avoid.
+#[derive(Debug)]
+pub struct TooLarge(Refusal);
+
+impl TooLarge {
+    pub fn is_cause_of(error: &anyhow::Error) -> bool {
+        error.chain().any(|link| link.is::<Self>())
+    }
+}
+
+impl fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the request is too large")
+    }
+}
+
+impl std::error::Error for TooLarge {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.0)
+    }
+}
+
+/// The server answered that it cannot take more for now.
+#[derive(Debug)]
+pub struct SlowDown {
+    what: String,
+    /// What it asked for with `Retry-After`, or zero.
+    pub pause: Duration,
+}
+
+impl fmt::Display for SlowDown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.what)
+    }
+}
+
+impl std::error::Error for SlowDown {}
+
 pub fn is_url(text: &str) -> bool {
     text.split_once("://")
         .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
@@ -59,34 +96,25 @@ impl Server {
             .parse::<Uri>()
             .ok()
             .filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
-        let Some((scheme, authority, path)) = uri
+        let Some((scheme, authority, uri)) = uri
             .as_ref()
-            .and_then(|uri| Some((uri.scheme_str()?, uri.authority()?, uri.path())))
+            .and_then(|uri| Some((uri.scheme_str()?, uri.authority()?, uri)))
         else {
             return Err(hinted(
                 Usage("that is not an HTTP URL".into()),
                 "write http://HOST:PORT or https://HOST:PORT",
             ));
         };
-        #[expect(deprecated, reason = "the other provider needs a far heavier build")]
-        let provider = rustls::crypto::ring::default_provider().into();
-        let config = Agent::config_builder()
-            .tls_config(
-                TlsConfig::builder()
-                    .root_certs(RootCerts::PlatformVerifier)
-                    .unversioned_rustls_crypto_provider(provider)
-                    .build(),
-            )
+        let config = super::config(uri)?
             .http_status_as_error(false)
             .max_redirects(0)
             .max_idle_age(MAX_IDLE)
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(timeout))
-            .user_agent(concat!("profiler/", env!("CARGO_PKG_VERSION")));
+            .timeout_global(Some(timeout));
         Ok(Self {
             agent: config.build().into(),
             origin: format!("{scheme}://{authority}"),
-            path: path.trim_end_matches('/').into(),
+            path: uri.path().trim_end_matches('/').into(),
             authorization: authorization(product)?,
             product,
         })
@@ -100,18 +128,17 @@ impl Server {
         }
     }
 
-    /// The body of a successful answer.
-    pub fn send(&self, request: RequestBuilder<WithBody>, body: &[u8]) -> Result<Vec<u8>> {
+    /// An answer whose status is a success.
+    pub fn send(&self, request: RequestBuilder<WithBody>, body: &[u8]) -> Result<Response<Vec<u8>>> {
         let response = request
             .send(body)
             .context("no answer")
             .hint("check the URL, and that the server is running")?;
-        let status = response.status();
+        let (head, content) = response.into_parts();
+        let status = head.status;
         let mut answer = Vec::new();
         let limit = if status.is_success() { MAX_ANSWER } else { 400 };
-        let read = response
-            .into_body()
-            .into_reader()
+        let read = content.into_reader()
             .take(limit)
             .read_to_end(&mut answer);
         if status.is_success() {
@@ -120,7 +147,7 @@ impl Server {
                 "the answer is over {} GiB: ask for less",
                 limit >> 30
             );
-            return Ok(answer);
+            return Ok(Response::from_parts(head, answer));
         }
         let what = format!(
             "the server answered {status}: {}",
@@ -135,7 +162,13 @@ impl Server {
                 Refusal(format!("the server answered {status}")),
                 credentials_hint(self.product),
             ),
-            408 | 429 | 500.. => anyhow::Error::msg(what),
+            413 => TooLarge(Refusal(what)).into(),
+            408 | 429 | 500.. => {
+                let seconds = head.headers.get("Retry-After");
+                let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+                let pause = Duration::from_secs(seconds.unwrap_or(0));
+                SlowDown { what, pause }.into()
+            }
             _ => hinted(
                 Refusal(what),
                 "check the URL: it must be that of the server's HTTP port",

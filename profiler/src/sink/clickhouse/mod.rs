@@ -1,10 +1,11 @@
-//! One host's writer: every interval goes to the spool, and a thread empties that.
+//! A fleet's store: every interval goes to the spool, and a thread empties that.
+
+mod spool;
 
 use std::{
     path::Path,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, Ordering},
         mpsc::{self, Receiver, SyncSender},
     },
     thread,
@@ -13,15 +14,17 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{
-    Client,
-    insert::{Inserter, Key},
-    spool::Spool,
-};
+use self::spool::Spool;
+use super::{Account, Sink, account::Trouble};
 use crate::{
     error::{Hint, causes},
+    http::Refusal,
     profile::Profile,
-    store::{Limits, digest::digest, http::Refusal, relay::Trouble},
+    store::{
+        Limits, Reading,
+        clickhouse::{Client, Inserter, Key},
+        digest::digest,
+    },
     terminal::{note, warn},
 };
 
@@ -29,30 +32,31 @@ use crate::{
 const BATCH: usize = 12;
 const LAST_CHANCE: Duration = Duration::from_secs(4);
 
-pub struct Agent {
+pub struct ClickHouse {
+    account: Account,
     spool: Arc<Mutex<Spool>>,
     next: Key,
     /// `None` once stopping.
     wake: Option<SyncSender<()>>,
     /// Disconnects when the sender has ended.
     done: Receiver<()>,
-    trouble: Trouble,
-    is_delivering: Arc<AtomicBool>,
+    spooling: Trouble,
 }
 
 fn locked(spool: &Mutex<Spool>) -> MutexGuard<'_, Spool> {
     spool.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Agent {
+impl ClickHouse {
     /// Fails if the server refuses us, but not if it is down.
     pub fn start(url: &str, host: &str, spools: &Path, limits: Limits) -> Result<Self> {
         let client = Client::new(url)?;
+        let account = Account::new("store", "write to the store");
         let directory = spools.join(format!(
             "{:08x}",
             crc32fast::hash(format!("{} {host}", url.trim_end_matches('/')).as_bytes())
         ));
-        let spool = Spool::open(&directory, limits)
+        let spool = Spool::open(&directory, limits, Reading::now(), account.clone())
             .with_context(|| format!("cannot use the spool {}", directory.display()));
         let spool = Arc::new(Mutex::new(
             spool.hint("name another directory with --spool")?,
@@ -67,9 +71,7 @@ impl Agent {
         let (wake, wakes) = mpsc::sync_channel(1);
         let (running, done) = mpsc::channel();
         let (verdict, first_contact) = mpsc::channel();
-        let mut trouble = Trouble::new(&format!("write to {url}"));
-        let is_delivering = Arc::new(AtomicBool::new(true));
-        let outcome = is_delivering.clone();
+        let mut trouble = account.trouble(&format!("write to {url}"));
         thread::Builder::new()
             .name("clickhouse".into())
             .spawn(move || {
@@ -77,11 +79,11 @@ impl Agent {
                     Err(error) if error.chain().any(|link| link.is::<Refusal>()) => {
                         drop(verdict.send(error))
                     }
-                    result => drop(trouble.report(result)),
+                    result => trouble.report(&result),
                 }
                 drop(verdict);
                 for () in wakes {
-                    outcome.store(trouble.report(sender.empty_spool()), Ordering::Relaxed);
+                    trouble.report(&sender.empty_spool());
                 }
                 drop(running);
             })?;
@@ -93,38 +95,36 @@ impl Agent {
             sequence: 0,
         };
         Ok(Self {
+            spooling: account.trouble("write to the spool"),
+            account,
             spool,
             next,
             wake: Some(wake),
             done,
-            is_delivering,
-            trouble: Trouble::new("write to the spool"),
         })
-    }
-
-    pub fn is_delivering(&self) -> bool {
-        self.is_delivering.load(Ordering::Relaxed)
-    }
-
-    /// The samples that the spool has given up since the last call.
-    pub fn take_dropped(&self) -> u64 {
-        std::mem::take(&mut locked(&self.spool).newly_dropped)
-    }
-
-    pub fn append(&mut self, slice: &Profile, now_ns: u64) {
-        self.next.sequence += 1;
-        self.trouble
-            .report(locked(&self.spool).push(self.next, slice, now_ns));
-        // If this fails, the sender has been woken already.
-        let _ = self.wake.as_ref().map(|wake| wake.try_send(()));
     }
 }
 
-impl Drop for Agent {
+impl Sink for ClickHouse {
+    fn account(&self) -> &Account {
+        &self.account
+    }
+
+    fn deliver(&mut self, interval: &mut Profile) -> Result<()> {
+        self.next.sequence += 1;
+        let saved = locked(&self.spool).push(self.next, interval, Reading::now());
+        self.spooling.report(&saved);
+        // If this fails, the sender has been woken already.
+        let _ = self.wake.as_ref().map(|wake| wake.try_send(()));
+        Ok(())
+    }
+}
+
+impl Drop for ClickHouse {
     fn drop(&mut self) {
         self.wake = None;
         let _ = self.done.recv_timeout(LAST_CHANCE);
-        match locked(&self.spool).len() {
+        match locked(&self.spool).close() {
             0 => {}
             waiting => note(format!(
                 "the spool keeps what was not sent ({waiting} intervals) for the next start"
@@ -151,8 +151,9 @@ impl Sender {
 
     fn empty_spool(&mut self) -> Result<()> {
         self.prepare()?;
+        let mut takes_others = false;
         loop {
-            let entries = locked(&self.spool).oldest(BATCH);
+            let entries = locked(&self.spool).next(BATCH);
             if entries.is_empty() {
                 return Ok(());
             }
@@ -169,13 +170,16 @@ impl Sender {
                     }
                 }
             }
-            // The server may come back empty, or upgraded.
-            self.inserter
-                .insert(&self.client, &slices)
-                .inspect_err(|_| self.is_prepared = false)?;
-            for (key, _) in slices {
-                locked(&self.spool).remove(key);
+            let inserted = self.inserter.insert(&self.client, &slices);
+            for &(key, _) in &slices {
+                match inserted {
+                    Ok(()) => drop(locked(&self.spool).remove(key)),
+                    Err(_) => locked(&self.spool).set_back(key, takes_others),
+                }
             }
+            // The server may come back empty, or upgraded.
+            inserted.inspect_err(|_| self.is_prepared = false)?;
+            takes_others |= !slices.is_empty();
         }
     }
 }
