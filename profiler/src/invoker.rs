@@ -1,4 +1,4 @@
-//! The user who ran us through sudo.
+//! The user who ran us, perhaps through sudo, and their environment.
 
 use std::{
     collections::BTreeMap,
@@ -11,6 +11,13 @@ use procfs::process::Process;
 
 /// What sudo sets for root, whatever the user had.
 const RESET_BY_SUDO: [&str; 6] = ["HOME", "LOGNAME", "MAIL", "PATH", "SHELL", "USER"];
+
+/// As we were given it. If our file has capabilities, the C library has since dropped variables
+/// such as `LD_LIBRARY_PATH` and `TMPDIR`, which a command still needs.
+pub fn own_environment() -> BTreeMap<OsString, OsString> {
+    let given = Process::myself().and_then(|us| us.environ());
+    given.into_iter().flatten().chain(env::vars_os()).collect()
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Invoker {
@@ -44,6 +51,8 @@ impl Invoker {
     /// The environment that the user had before sudo cleaned it, and whatever they gave sudo to set.
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
         let mut environment: BTreeMap<_, _> = env::vars_os().collect();
+        // A program that sees these takes itself to be root on somebody's behalf.
+        environment.retain(|name, _| !name.as_encoded_bytes().starts_with(b"SUDO_"));
         if let Some(User { name, dir, .. }) = self.account() {
             let own = [
                 ("HOME", dir.into()),

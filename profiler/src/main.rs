@@ -28,5 +28,5 @@ use fuzz::driver::main;
 
 #[cfg(not(fuzzing))]
 fn main() -> std::process::ExitCode {
-    cli::run().unwrap_or_else(|error| error::report(&error))
+    capture::conclude(cli::run().unwrap_or_else(|error| error::report(&error)))
 }

@@ -19,6 +19,8 @@ use crate::{
     invoker::Invoker,
 };
 
+pub const STDERR: &str = "/dev/stderr";
+
 /// Who may read a new file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -70,12 +72,11 @@ impl Output {
         if is_stdout(path) {
             return Ok(stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
         }
+        if path == Path::new(STDERR) {
+            return Ok(stream(io::stderr().as_fd().try_clone_to_owned()?.into()));
+        }
         let (destination, earlier) = match fs::metadata(path) {
-            Ok(found)
-                if !found.is_file()
-                    || path.starts_with("/dev/fd")
-                    || path == Path::new("/dev/stderr") =>
-            {
+            Ok(found) if !found.is_file() || path.starts_with("/dev/fd") => {
                 return File::options().append(true).open(path).map(stream);
             }
             Ok(found) => {

@@ -2,10 +2,20 @@
 
 mod queue;
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use console::{StyledObject, style};
 pub use queue::{can_wait, never_wait};
+
+static IS_SHARED: AtomicBool = AtomicBool::new(false);
+
+/// From now on the last line may be a launched command's, so we erase nothing.
+pub fn share_with_command() {
+    IS_SHARED.store(true, Ordering::Relaxed);
+}
 
 /// Escapes what a terminal would obey instead of show: control characters and direction overrides.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -27,7 +37,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Writes a labelled line to stderr. Unlike `eprintln!`, it survives a closed pipe.
 pub fn say(label: StyledObject<&str>, text: &str) {
-    let erase_progress = if console::Term::stderr().is_term() {
+    let erase_progress = if !IS_SHARED.load(Ordering::Relaxed) && console::Term::stderr().is_term() {
         "\r\x1b[K"
     } else {
         ""

@@ -7,19 +7,18 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::sys::{
-    resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit},
-    time::TimeValLike,
-};
 use procfs::process::Process;
 use tokio::{
     runtime::Runtime,
-    time::{MissedTickBehavior, interval_at, sleep},
+    time::{MissedTickBehavior, interval_at, sleep, timeout},
 };
 
 use super::{
-    Launch, Target, attached::Attached, command::Command, launch::Launched, online_cpus,
-    status_code, stop::Interrupts,
+    Launch, Target,
+    attached::Attached,
+    launch::{self, Command, Launched},
+    online_cpus,
+    stop::Interrupts,
 };
 use crate::event::{
     Event,
@@ -38,14 +37,12 @@ pub struct Counter<'a> {
     /// Kept between runs, so that none is missed.
     interrupts: Interrupts,
     /// The last run's. The kernel is slow to close a tracepoint, so the result is shown first.
-    open: Option<(Counters, MoreDescriptors)>,
+    open: Option<Counters>,
 }
 
 pub struct Ended {
-    /// `None` if the counts were given by interval.
+    /// `None` if the counts were given by interval, or the run was called off.
     pub total: Option<Run>,
-    /// The command's, if it ended by itself.
-    pub status: Option<u8>,
     pub was_interrupted: bool,
 }
 
@@ -60,6 +57,7 @@ impl<'a> Counter<'a> {
             .enable_all()
             .build()?;
         let interrupts = runtime.block_on(async { Interrupts::listen() })?;
+        launch::allow_more_descriptors();
         Ok(Self {
             events,
             target,
@@ -76,6 +74,11 @@ impl<'a> Counter<'a> {
         &self.events
     }
 
+    fn is_interrupted(&mut self) -> bool {
+        let interrupt = async { timeout(Duration::ZERO, self.interrupts.next()).await };
+        self.runtime.block_on(interrupt).is_ok()
+    }
+
     /// One run. `on_interval` gets each interval's counts and its end, since the start.
     pub fn count(
         &mut self,
@@ -83,15 +86,18 @@ impl<'a> Counter<'a> {
     ) -> Result<Ended> {
         let is_first = self.open.take().is_none();
         let held = self.target.command.as_ref().map(Launch::hold).transpose()?;
-        let descriptors = MoreDescriptors::allow()?;
+        if !is_first && self.is_interrupted() {
+            return Ok(Ended {
+                total: None,
+                was_interrupted: true,
+            });
+        }
         let scope = scope(self.target, held.as_ref())?;
-        let counters = Counters::open(&mut self.events, &scope)?;
-        let (counters, _) = self.open.insert((counters, descriptors));
+        let counters = self.open.insert(Counters::open(&mut self.events, &scope)?);
         if is_first && (self.target.scope.follows_command || !self.target.scope.pids.is_empty()) {
             counting::note_uninherited(&self.events);
         }
         let mut attached = Attached::watch(&self.target.scope);
-        let times_before = children_times()?;
 
         if !self.target.scope.follows_command {
             counters.enable()?;
@@ -110,11 +116,10 @@ impl<'a> Counter<'a> {
                 now - start,
             ))
         };
-        let child = held.map(Launched::release).transpose()?;
+        let command = held.map(Launched::release).transpose()?;
         log::debug!("counting has begun");
 
         self.runtime.block_on(async {
-            let mut command = Command::watch(child, None)?;
             let mut ticks = self.interval.map(|period| {
                 let mut ticks = interval_at((start + period).into(), period);
                 ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -123,38 +128,32 @@ impl<'a> Counter<'a> {
             let over = target_is_over(self.duration, attached.as_mut());
             tokio::pin!(over);
             let mut was_interrupted = false;
-            let rest = loop {
+            let (mut run, time) = loop {
                 tokio::select! {
                     biased;
                     () = self.interrupts.next() => was_interrupted = true,
-                    _ = command.ended() => {}
+                    () = Command::ended(command.as_ref()) => {}
                     () = &mut over => {}
                     Some(_) = async { Some(ticks.as_mut()?.tick().await) } => {
-                        match take().and_then(|(run, time)| on_interval(&self.events, run, time)) {
-                            Ok(()) => continue,
-                            Err(error) => break Err(error),
-                        }
+                        let (run, time) = take()?;
+                        on_interval(&self.events, run, time)?;
+                        continue;
                     }
                 }
-                break take();
+                break take()?;
             };
-            let status = command.end(was_interrupted).await.map(status_code);
-            let (mut run, time) = rest?;
             if self.interval.is_some() {
                 on_interval(&self.events, run, time)?;
                 return Ok(Ended {
                     total: None,
-                    status,
                     was_interrupted,
                 });
             }
-            if self.target.scope.follows_command {
-                let times = children_times()?;
-                run.cpu_times = Some([0, 1].map(|which| times[which] - times_before[which]));
+            if let Some(command) = command.filter(|_| self.target.scope.follows_command) {
+                run.cpu_times = command.cpu_times().await;
             }
             Ok(Ended {
                 total: Some(run),
-                status,
                 was_interrupted,
             })
         })
@@ -170,7 +169,7 @@ async fn target_is_over(duration: Option<Duration>, attached: Option<&mut Attach
             sleep(POLL).await;
         }
     };
-    let _ = tokio::time::timeout(duration.unwrap_or(Duration::MAX), have_ended).await;
+    let _ = timeout(duration.unwrap_or(Duration::MAX), have_ended).await;
 }
 
 fn scope(target: &Target, held: Option<&Launched>) -> Result<Scope> {
@@ -199,32 +198,4 @@ fn scope(target: &Target, held: Option<&Launched>) -> Result<Scope> {
         with_descendants: !scope.pids.is_empty(),
         cpus: scope.cpus.clone(),
     })
-}
-
-/// The CPU time of the commands that have ended: in user code, and in the kernel.
-fn children_times() -> Result<[Duration; 2]> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    let times = [usage.user_time(), usage.system_time()];
-    Ok(times.map(|time| Duration::from_micros(time.num_microseconds() as u64)))
-}
-
-/// Lifts the limit on open descriptors until it is dropped, so that no command inherits that.
-struct MoreDescriptors {
-    soft: u64,
-    hard: u64,
-}
-
-impl MoreDescriptors {
-    fn allow() -> Result<Self> {
-        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        // With the old limit most counts still work, and the rest say what they lack.
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
-        Ok(Self { soft, hard })
-    }
-}
-
-impl Drop for MoreDescriptors {
-    fn drop(&mut self) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, self.soft, self.hard);
-    }
 }

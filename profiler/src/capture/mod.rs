@@ -3,11 +3,11 @@
 mod attached;
 mod batch;
 mod btf;
-mod command;
 pub mod counter;
 mod cpus;
 mod definitions;
 mod drain;
+mod family;
 mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -32,7 +32,7 @@ pub use btf::Btf;
 pub use cpus::{online_cpus, parse_cpu_list};
 pub use feed::{Arrival, Feed};
 pub use kernel::Kernel;
-pub use launch::{Launch, Streams, status_code};
+pub use launch::{Launch, Streams, TimeLimit, conclude, status_code};
 pub use ledger::Ledger;
 pub use probe::{Labeller, Probe};
 pub use session::{Ending, Options, Progress, run};

@@ -4,7 +4,6 @@ use std::{future, io, os::fd::AsFd, process::ExitStatus, thread, time::Duration}
 
 use anyhow::{Context, Result};
 use aya_log::EbpfLogger;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{
     io::{Interest, unix::AsyncFd},
     sync::oneshot,
@@ -14,13 +13,12 @@ use tokio::{
 use super::{
     Arrival, Feed, Kernel, Probe, Scope, Setup, Stopper, Target,
     attached::Attached,
-    command::Command,
     drain::Drain,
     feed::{self, Feeder},
-    launch::Launched,
+    launch::{self, Command, Launched},
     privileges,
-    shared::Shared,
     stop::Interrupts,
+    target,
 };
 use crate::terminal;
 
@@ -74,7 +72,7 @@ pub enum Progress {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ending {
-    /// The launched command's, unless we ended it.
+    /// The launched command's, if it has ended, and not at our hands.
     pub status: Option<ExitStatus>,
     /// What the samples of timers and counters cost in the kernel.
     pub kernel_time: Duration,
@@ -107,9 +105,7 @@ pub fn run(
     if let Some(launched) = launched.as_ref().filter(|_| scope.follows_command) {
         scope.pids = vec![launched.pid];
     }
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
-    }
+    launch::allow_more_descriptors();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -182,14 +178,14 @@ impl Session<'_, '_> {
     ) -> Result<Ending> {
         self.drain.start()?;
         (self.options.on_progress)(Progress::Started);
-        let follows_command = self.options.target.scope.follows_command;
-        let family = follows_command.then(|| Shared::map(&self.drain.kernel.ebpf, "TARGETS"));
-        let child = launched.map(Launched::release).transpose()?;
-        let mut command = Command::watch(child, family.transpose()?)?;
-        let outcome = self.sample(&mut command).await;
+        let command = launched.map(Launched::release).transpose()?;
+        let outcome = self.sample(command.as_ref()).await;
         self.options.stopper.stop();
         let last = self.drain.stop().and_then(|()| self.drain.collect(true));
-        if let Some(note) = command.orphans() {
+        if let Some(command) = &command
+            && self.options.target.scope.follows_command
+            && let Some(note) = command.leaves(target::followed(&self.drain.kernel)?)
+        {
             self.drain.ledger.batch.about.add_note(&note);
         }
         let last = last.map(|until_ns| self.drain.take_batch(until_ns, true));
@@ -203,17 +199,14 @@ impl Session<'_, '_> {
         let Self {
             feeder, interrupts, ..
         } = self;
-        let was_interrupted = matches!(outcome, Ok(true));
         let finish = async {
             let sent = last.map(|batch| feeder.send(Arrival::Batch(batch)));
             drop(feeder);
             let consumed = consumed
                 .await
                 .context("the thread that names frames failed");
-            // Only now, since a JIT's names can go with its process.
-            let status = command.end(was_interrupted).await;
             outcome.and(sent).and(consumed?).map(|()| Ending {
-                status,
+                status: command.as_ref().and_then(Command::status),
                 kernel_time,
             })
         };
@@ -221,12 +214,10 @@ impl Session<'_, '_> {
             ending = finish => return ending,
             () = impatience(interrupts) => {}
         }
-        command.ask_to_end();
         give_up()
     }
 
-    /// Gives whether it was a signal that ended it.
-    async fn sample(&mut self, command: &mut Command) -> Result<bool> {
+    async fn sample(&mut self, command: Option<&Command>) -> Result<()> {
         let ring = self.drain.ring.as_fd().try_clone_to_owned()?;
         // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
         let ring = unsafe { AsyncFd::register_with_interest(ring, Interest::READABLE) }
@@ -255,11 +246,11 @@ impl Session<'_, '_> {
         loop {
             tokio::select! {
                 biased;
-                () = self.interrupts.next() => return Ok(true),
-                () = &mut time_is_up => return Ok(false),
-                _ = command.ended() => return Ok(false),
-                () = self.options.stopper.stopped() => return Ok(false),
-                () = self.feeder.closed() => return Ok(false),
+                () = self.interrupts.next() => return Ok(()),
+                () = &mut time_is_up => return Ok(()),
+                () = Command::ended(command) => return Ok(()),
+                () = self.options.stopper.stopped() => return Ok(()),
+                () = self.feeder.closed() => return Ok(()),
                 () = self.feeder.asked_for_batch() => self.hand_over()?,
                 _ = drains.tick() => self.hand_over()?,
                 () = self.drain.interpreters.pause() => self.drain.interpreters.look_again(&mut self.drain.kernel)?,
@@ -271,7 +262,7 @@ impl Session<'_, '_> {
                     let kernel_time = self.drain.kernel.time_spent();
                     (self.options.on_progress)(Progress::Running { elapsed: began.elapsed(), samples, kernel_time });
                     if self.attached.as_mut().is_some_and(Attached::have_ended) {
-                        return Ok(false);
+                        return Ok(());
                     }
                 }
                 ready = ring.readable() => {
@@ -303,10 +294,10 @@ impl Session<'_, '_> {
     }
 }
 
-/// Waits for an interrupt that is no echo of the one that ended the capture.
+/// Waits for an interrupt that is for us, and no echo of the one that ended the capture.
 async fn impatience(interrupts: &mut Interrupts) {
     let stopped = Instant::now();
-    while stopped.elapsed() < ECHO {
+    while stopped.elapsed() < ECHO || launch::is_awaited() {
         interrupts.next().await;
     }
 }

@@ -1,16 +1,22 @@
 //! Requests to end a capture: the user's, and another thread's.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    future::poll_fn,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll, Waker},
 };
 
 use anyhow::Result;
-use procfs::process::Process;
+use nix::sys::signal::{SigSet, Signal};
 use tokio::{
     signal::unix::{self, SignalKind},
     sync::Notify,
 };
+
+use super::launch::Inheritance;
 
 /// Ends a capture from another thread.
 #[derive(Clone, Default)]
@@ -32,30 +38,50 @@ impl Stopper {
     }
 }
 
+/// Signals that we catch, even if we were started with them blocked or ignored.
+pub(super) struct Signals(Vec<(Signal, unix::Signal)>);
+
+impl Signals {
+    pub fn listen(signals: &[Signal]) -> Result<Self> {
+        let listen = |&it: &Signal| Ok((it, unix::signal(SignalKind::from_raw(it as i32))?));
+        let listeners = signals.iter().map(listen).collect::<Result<_>>()?;
+        SigSet::from_iter(signals.iter().copied()).thread_unblock()?;
+        Ok(Self(listeners))
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        poll_fn(|context| {
+            let mut all = self.0.iter_mut();
+            let arrived = all.find_map(|(it, on)| on.poll_recv(context).is_ready().then_some(*it));
+            arrived.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await
+    }
+
+    /// Drops what has arrived of `signal`.
+    pub fn forget(&mut self, signal: Signal) {
+        for (_, listener) in self.0.iter_mut().filter(|(it, _)| *it == signal) {
+            let _ = listener.poll_recv(&mut Context::from_waker(Waker::noop()));
+        }
+    }
+}
+
 /// Ctrl-C, SIGTERM, and the terminal closing.
-pub struct Interrupts([unix::Signal; 2], Option<unix::Signal>);
+pub struct Interrupts(Signals);
 
 impl Interrupts {
     pub fn listen() -> Result<Self> {
+        // Once caught, it makes a write past `ulimit -f` fail as on a full disk, and not kill us.
+        Signals::listen(&[Signal::SIGXFSZ])?;
+        let mut signals = vec![Signal::SIGINT, Signal::SIGTERM];
         // Under `nohup`, a closing terminal must change nothing.
-        let ignored = Process::myself()
-            .and_then(|us| us.status())
-            .map_or(0, |status| status.sigign);
-        let hangup =
-            (ignored >> (libc::SIGHUP - 1) & 1 == 0).then(|| unix::signal(SignalKind::hangup()));
-        let always = [
-            unix::signal(SignalKind::interrupt())?,
-            unix::signal(SignalKind::terminate())?,
-        ];
-        Ok(Self(always, hangup.transpose()?))
+        if !Inheritance::get().ignores(libc::SIGHUP) {
+            signals.push(Signal::SIGHUP);
+        }
+        Signals::listen(&signals).map(Self)
     }
 
     pub async fn next(&mut self) {
-        let Self([interrupt, terminate], hangup) = self;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            Some(()) = async { hangup.as_mut()?.recv().await } => {}
-        }
+        self.0.next().await;
     }
 }

@@ -130,6 +130,16 @@ impl Scope {
     }
 }
 
+/// The processes that the filter lets through, and some that have ended.
+pub(super) fn followed(kernel: &Kernel) -> Result<impl Iterator<Item = u32>> {
+    let bitmap = Shared::<u64>::map(&kernel.ebpf, "TARGETS")?;
+    let words = bitmap.each(0).map(|word| word[0].load(Ordering::Relaxed));
+    let words = Vec::from_iter((0..).step_by(64).zip(words).filter(|&(_, word)| word != 0));
+    Ok(words.into_iter().flat_map(|(first, word)| {
+        (0..64).filter_map(move |bit| (word >> bit & 1 == 1).then_some(first + bit))
+    }))
+}
+
 fn process_of(id: u32, kind: &str) -> Result<u32> {
     let status = i32::try_from(id)
         .ok()

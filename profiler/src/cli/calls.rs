@@ -1,16 +1,12 @@
 //! `profiler calls`.
 
-use std::{
-    io::{self, BufWriter, Write},
-    path::PathBuf,
-    process::ExitCode,
-    time::Duration,
-};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 
 use super::{
     progress::ProgressLine,
+    results::Results,
     save::{self, Recording},
     symbols::SymbolArgs,
     target::TargetArgs,
@@ -76,7 +72,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     save::refuse_stdout(args.output.as_deref(), "give -o the name of a file")?;
-    let target = args.target.target()?;
+    let mut target = args.target.target()?;
+    let results = Results::beside(&mut target, args.json);
     let sources = args.symbols.sources()?;
     let wanted = Wanted {
         times: !args.count_only,
@@ -92,7 +89,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut options = Options::new(target, args.target.duration, INTERVAL);
     options.on_progress = Box::new(move |state| progress.show(state));
     let (mut whole, mut places) = (Profile::default(), SitePlaces::default());
-    let ending = recorder::record(options, &mut probes, sources, |mut slice| {
+    recorder::record(options, &mut probes, sources, |mut slice| {
         places.take_from(&mut slice);
         whole.absorb(&slice);
         whole.combine_samples();
@@ -102,13 +99,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let written = recording.map(|file| file.finish(&whole)).transpose();
 
     let graph = probe.graph(&places);
-    let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        calls::write_json(&graph, &whole.about, &mut out)?;
-    } else {
-        calls::write_text(&graph, (!args.graph, !args.flat), &mut out)?;
-    }
-    out.flush()?;
+    results.print(|out| match args.json {
+        true => calls::write_json(&graph, &whole.about, out),
+        false => calls::write_text(&graph, (!args.graph, !args.flat), out),
+    })?;
     calls::warnings(&graph, &whole.about).iter().for_each(warn);
     whole.about.notes.iter().for_each(note);
     match args.output.zip(written?) {
@@ -116,5 +110,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some((path, _)) if !args.quiet => note(format!("wrote {}", path.display())),
         _ => {}
     }
-    Ok(ending.exit_code())
+    Ok(ExitCode::SUCCESS)
 }

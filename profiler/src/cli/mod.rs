@@ -13,6 +13,7 @@ mod manual;
 mod progress;
 mod record;
 mod report;
+mod results;
 mod sampling;
 mod save;
 mod script;

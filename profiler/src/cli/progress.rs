@@ -78,7 +78,6 @@ impl ProgressLine {
                 self.line.inc(1);
             }
             Progress::Stopped => {
-                self.line.set_draw_target(ProgressDrawTarget::stderr());
                 self.line
                     .set_message("Naming frames (Ctrl-C again to give up)");
                 self.line.enable_steady_tick(Duration::from_millis(100));

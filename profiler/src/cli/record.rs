@@ -115,5 +115,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         has_hints,
     };
     outcome.print(args.quiet);
-    Ok(ending.exit_code())
+    Ok(ExitCode::SUCCESS)
 }

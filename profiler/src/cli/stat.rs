@@ -5,7 +5,10 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::Result;
 use clap::value_parser;
 
-use super::target::{TargetArgs, describe};
+use super::{
+    results::Results,
+    target::{TargetArgs, describe},
+};
 use crate::{
     capture::{Target, counter::Counter},
     error::Usage,
@@ -13,7 +16,7 @@ use crate::{
         self, Event,
         counting::{Count, Run},
     },
-    output::{Access, Output},
+    output::{Access, Output, is_stdout},
     terminal::note,
     view::stat::{Layout, Summary},
 };
@@ -60,21 +63,27 @@ pub struct Args {
     #[arg(short, long)]
     json: bool,
 
-    /// Write the counts to this file
-    #[arg(short, long, value_name = "FILE", default_value = "-")]
-    output: PathBuf,
+    /// Write the counts to this file; `-` is stdout [default: stderr with a command, else stdout]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 
     #[command(flatten)]
     target: TargetArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let target = args.target.target()?;
+    let mut target = args.target.target()?;
     if args.repeat > 1 && target.command.is_none() && args.target.duration.is_none() {
         return Err(Usage("--repeat needs a command or --duration".into()).into());
     }
     let events = event::resolve(&args.specs(&target))?;
-    let mut output = Output::create(&args.output, Access::Shared)?;
+    let takes_stdout = args.output.as_deref().map_or(args.json, is_stdout);
+    let results = Results::beside(&mut target, takes_stdout);
+    if let Some(command) = &mut target.command {
+        command.keeps_pipes = args.repeat > 1;
+    }
+    let path = args.output.as_deref().unwrap_or(results.path());
+    let mut output = Output::create(path, Access::Shared)?;
     let layout = Layout {
         separator: args.field_separator.as_deref(),
         group_digits: !args.no_big_num,
@@ -108,10 +117,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Ok(())
     };
 
-    let (mut runs, mut status) = (Vec::new(), 0);
+    let mut runs = Vec::new();
     for _ in 0..args.repeat {
         let ended = counter.count(|events, run, time| print(events, &[run], Some(time)))?;
-        status = ended.status.filter(|&code| code != 0).unwrap_or(status);
         // Part of a run would spoil the mean of whole ones.
         if !ended.was_interrupted || runs.is_empty() {
             runs.extend(ended.total);
@@ -123,7 +131,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !runs.is_empty() {
         print(counter.events(), &runs, None)?;
     }
-    Ok(ExitCode::from(status))
+    Ok(ExitCode::SUCCESS)
 }
 
 impl Args {

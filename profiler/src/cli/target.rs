@@ -1,12 +1,12 @@
 //! The TARGET arguments that every capturing command shares.
 
-use std::{env, ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::Result;
 
 use crate::{
-    capture::{Launch, Scope, Streams, Target, parse_cpu_list},
-    invoker::Invoker,
+    capture::{Launch, Scope, Streams, Target, TimeLimit, parse_cpu_list},
+    invoker::{self, Invoker},
 };
 
 /// Keeps clap from taking a `Vec` for a repeated argument.
@@ -38,6 +38,10 @@ pub struct TargetArgs {
     /// Stop after this long: 10, 500ms, 2m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,
+
+    /// After --duration, give the command this long to shut down before it is killed
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration, requires = "duration")]
+    kill_after: Duration,
 
     /// Under sudo, run the command as root and not as you
     #[arg(long, requires = "command")]
@@ -71,12 +75,17 @@ impl TargetArgs {
         let command = (!self.command.is_empty()).then(|| {
             let user = Invoker::behind_sudo().filter(|_| !self.as_root);
             let environment =
-                user.map_or_else(|| env::vars_os().collect(), |user| user.environment());
+                user.map_or_else(invoker::own_environment, |user| user.environment());
             Launch {
                 words: self.command.clone(),
                 environment,
                 user,
-                streams: Streams::Ours,
+                streams: Streams::ItsOwn,
+                keeps_pipes: false,
+                time_limit: self.duration.map(|running| TimeLimit {
+                    running,
+                    shutting_down: self.kill_after,
+                }),
             }
         });
         Ok(Target {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{
     annotate::SourceArgs,
     input::StackFilterArgs,
-    report::to_stdout,
+    results::Results,
     sampling::{self, SamplingArgs},
     symbols::SymbolArgs,
     target::{TargetArgs, describe, parse_duration},
@@ -71,17 +71,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let options = Options::new(args.target.target()?, args.target.duration, args.delay);
+    let mut options = Options::new(args.target.target()?, args.target.duration, args.delay);
     privileges::require_essential()?;
-    let ending = if args.stdio || !browser::is_possible() {
+    if args.stdio || !browser::is_possible() {
+        let results = Results::beside(&mut options.target, false);
         capture(&args, options, |slice| {
             let origin = facts::origin(&slice.about).unwrap_or_default();
-            print(&origin, &slice, args.entries)
-        })?
+            print(results, &origin, &slice, args.entries)
+        })?;
     } else {
-        browse(&args, options)?
-    };
-    Ok(ending.exit_code())
+        browse(&args, options)?;
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn capture(
@@ -103,22 +104,22 @@ fn capture(
     )
 }
 
-fn print(heading: &str, profile: &Profile, entries: usize) -> Result<()> {
-    to_stdout(|out| {
+fn print(results: Results, heading: &str, profile: &Profile, entries: usize) -> Result<()> {
+    results.print(|out| {
         writeln!(out, "{}", printable(heading))?;
         summary::write_at_most(profile, entries, out)?;
-        Ok(writeln!(out)?)
+        writeln!(out)
     })?;
     profile.about.notes.iter().for_each(note);
     Ok(())
 }
 
 /// The capture keeps this thread, and the browser gets another. The end of either ends both.
-fn browse(args: &Args, mut options: Options<'_>) -> Result<Ending> {
+fn browse(args: &Args, mut options: Options<'_>) -> Result<()> {
     let title = describe(&options.target);
     let (sources, source_dirs) = (args.symbols.sources()?, args.source.dirs()?);
     if let Some(command) = &mut options.target.command {
-        command.streams = Streams::Null;
+        command.streams = Streams::NoTerminal;
     }
     let stopper = options.stopper.clone();
     let (start, started) = mpsc::channel();
@@ -145,7 +146,6 @@ fn browse(args: &Args, mut options: Options<'_>) -> Result<Ending> {
     let shown = screen
         .join()
         .unwrap_or_else(|cause| panic::resume_unwind(cause));
-    let (ending, shown) = (ending?, shown?);
-    print("In view at the end:", &shown, args.entries)?;
-    Ok(ending)
+    let shown = ending.and(shown)?;
+    print(Results::Stdout, "In view at the end:", &shown, args.entries)
 }

@@ -80,7 +80,7 @@ fn both_of_gprofs_layouts_are_printed() -> Outcome {
     let text = sandbox
         .profiler("calls -f fib -- ./app 10")
         .succeeds()
-        .stdout;
+        .stderr;
     for phrase in [
         "Flat profile: 177 calls to 1 function",
         "The probes cost about",

@@ -156,7 +156,7 @@ fn the_default_table_is_perfs() -> Outcome {
     let table = with_counted()?
         .profiler("stat -d -B -- ./counted pages 2000")
         .succeeds()
-        .stdout;
+        .stderr;
     let phrases = "Performance counter stats for './counted pages 2000':|msec task-clock|CPUs utilized|\
         context-switches|cpu-migrations| 2,|page-faults|cycles|instructions|branches|branch-misses|\
         L1-dcache-load-misses|LLC-loads|seconds time elapsed|seconds user|seconds sys";
@@ -209,7 +209,7 @@ fn a_cpu_is_counted_for_a_duration() -> Outcome {
 fn intervals_add_up_to_the_whole() -> Outcome {
     need::root()?;
     let sandbox = with_counted()?;
-    let mut stat = sandbox.profiler("stat -x , -I 20 -e syscalls:sys_enter_madvise -- sh -c");
+    let mut stat = sandbox.profiler("stat -o - -x , -I 20 -e syscalls:sys_enter_madvise -- sh -c");
     let ran = stat
         .arg("./counted pages 1 pages 1; sleep 0.2; ./counted pages 1")
         .succeeds();

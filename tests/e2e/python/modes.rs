@@ -68,7 +68,7 @@ fn a_crash_has_files_and_lines_though_it_is_the_only_sample() -> Outcome {
             .profiler(&format!("trace signals -- {python} script.py crash 0.2"))
             .output()
             .unwrap();
-        let printed = String::from_utf8_lossy(&output.stdout);
+        let printed = String::from_utf8_lossy(&output.stderr);
         assert!(printed.contains(&expected), "{python}: {printed}");
     }
     Ok(())
@@ -81,7 +81,7 @@ fn top_and_the_daemon_have_python_functions() -> Outcome {
         .profiler(&format!("top -d 100ms {command}"))
         .succeeds();
     assert!(
-        top.stdout
+        top.stderr
             .lines()
             .any(|row| row.contains("script.py") && row.ends_with("[.] spin")),
         "{top:#?}"

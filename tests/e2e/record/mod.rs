@@ -1,6 +1,8 @@
 //! `record` as a command: what it measures, its targets, how it stops, and how it fails.
 
+mod awkward;
 mod faults;
+mod launching;
 mod measures;
 mod privileges;
 mod stopping;
@@ -14,6 +16,8 @@ pub fn tests() -> Vec<Test> {
         measures::tests(),
         targets::tests(),
         stopping::tests(),
+        launching::tests(),
+        awkward::tests(),
         faults::tests(),
         privileges::tests(),
         vm::tests(),

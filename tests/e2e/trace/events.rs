@@ -61,7 +61,7 @@ fn our_own_output_is_not_traced() -> Outcome {
         export group=$root/profiler-test-$$
         mkdir $group
         trap 'rmdir $group' EXIT
-        sh -c 'echo $$ > $group/cgroup.procs; exec script -qec "$0" /dev/null' "{trace} | cat | tee" > lines"#
+        sh -c 'echo $$ > $group/cgroup.procs; exec script -qec "$0" /dev/null' "{trace} 2>&1 | cat | tee" > lines"#
     ));
     let lines = std::fs::read_to_string(sandbox.path("lines")).unwrap();
     let comms: Vec<_> = lines

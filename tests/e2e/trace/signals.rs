@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::{assert_prints, json_lines, with};
+use super::{json_lines, with};
 use crate::support::{CommandExt, Outcome, Test, tests};
 
 pub fn tests() -> Vec<Test> {
@@ -60,14 +60,11 @@ fn a_crash_shows_its_backtrace_with_source_lines() -> Outcome {
         .profiler("trace signals -- ./signalled crash")
         .exits_with(139);
     let place = format!("signalled.c:{line}\n    #1  main at ");
-    assert_prints(
-        &ran,
-        &[
-            "SIGSEGV (SEGV_MAPERR) at 0x10: crashed\n    #0  crash at ",
-            &place,
-        ],
-    );
-    assert_eq!(ran.stdout.matches("SIG").count(), 1, "{ran:#?}");
+    ran.says(&[
+        "SIGSEGV (SEGV_MAPERR) at 0x10: crashed\n    #0  crash at ",
+        &place,
+    ]);
+    assert_eq!(ran.stderr.matches("SIG").count(), 1, "{ran:#?}");
     Ok(())
 }
 
@@ -105,7 +102,7 @@ fn a_plain_exit_is_no_signal() -> Outcome {
     let ran = with("signalled")?
         .profiler("trace signals -- ./signalled exit")
         .succeeds();
-    assert_eq!(ran.says(&["0 events"]).stdout, "");
+    assert!(!ran.says(&[" 0 events"]).stderr.contains("SIG"));
     Ok(())
 }
 
@@ -149,7 +146,7 @@ fn signals_that_are_not_delivered_say_why() -> Outcome {
     let summary = sandbox
         .profiler("trace signals -s -- ./signalled avoid")
         .succeeds();
-    assert_prints(&summary, &["1  signalled  SIGUSR2 blocked"]);
+    summary.says(&["1  signalled  SIGUSR2 blocked"]);
     Ok(())
 }
 

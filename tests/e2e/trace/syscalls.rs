@@ -92,8 +92,7 @@ fn arguments_and_results_are_decoded() -> Outcome {
     let ran = with("caller")?
         .profiler("trace syscalls -- ./caller varied")
         .succeeds();
-    assert_prints(
-        &ran,
+    ran.says(
         &[
             r#"execve("./caller", ["./caller", "varied"], 0x"#,
             r#"openat(AT_FDCWD, "no\u{1b}such", O_RDONLY|O_CLOEXEC) = -1 ENOENT (No such file"#,
@@ -157,7 +156,7 @@ fn a_32_bit_call_does_not_take_a_native_name() -> Outcome {
     let chosen = sandbox
         .profiler("trace syscalls --syscall writev ./caller compat")
         .succeeds();
-    assert_eq!(chosen.stdout, "");
+    chosen.says(&["Traced 0 events"]);
     Ok(())
 }
 
@@ -165,7 +164,7 @@ fn stacks_are_shown_and_recorded() -> Outcome {
     let sandbox = with("caller")?;
     let words = "trace syscalls --stacks -e getpgid -o profile.pb.gz ./caller many 50";
     let ran = sandbox.profiler(words).succeeds();
-    assert_eq!(ran.stdout.matches("#1  many at ").count(), 50, "{ran:#?}");
+    assert_eq!(ran.stderr.matches("#1  many at ").count(), 50, "{ran:#?}");
     assert_eq!(sandbox.folded().through("main;many").whole().total(), 50);
     Ok(())
 }
@@ -173,7 +172,7 @@ fn stacks_are_shown_and_recorded() -> Outcome {
 fn under_a_flood_each_call_is_a_line_or_a_counted_loss() -> Outcome {
     const CALLS: usize = 700_000;
     let sandbox = with("caller")?;
-    let mut trace = sandbox.profiler("trace syscalls -e getpgid -- sh -c");
+    let mut trace = sandbox.profiler("trace syscalls --json -e getpgid -- sh -c");
     trace.arg(format!("./caller many {CALLS}; touch done"));
     let mut trace = trace
         .stdout(Stdio::piped())
@@ -215,7 +214,7 @@ fn an_interrupt_does_not_wait_for_a_stalled_reader() -> Outcome {
     let sandbox = with("caller")?;
     // It holds the pipe open for reading, and never reads.
     let script = format!(
-        "mkfifo pipe; exec '{PROFILER}' trace syscalls -- sh -c \
+        "mkfifo pipe; exec '{PROFILER}' trace syscalls --json -- sh -c \
          './caller many 50000; echo flooded >&2; sleep 1000' 1<>pipe"
     );
     let mut trace = sandbox.command("sh").args(["-c", &script]).start();
@@ -228,7 +227,7 @@ fn an_interrupt_does_not_wait_for_a_stalled_reader() -> Outcome {
 fn a_closed_pipe_costs_neither_the_recording_nor_the_status() -> Outcome {
     let sandbox = with("caller")?;
     let script = format!(
-        "('{PROFILER}' trace syscalls -e getpgid -o profile.pb.gz -- \
+        "('{PROFILER}' trace syscalls --json -e getpgid -o profile.pb.gz -- \
          sh -c './caller many 9000; exit 9' || echo status $? >&2) | head -1"
     );
     sandbox.shell(&script).says(&["status 9"]);

@@ -121,7 +121,7 @@ fn top_prints_tables_when_there_is_no_terminal() -> Outcome {
         .profiler("top -d 100ms -- ./shares 300 0")
         .succeeds();
     assert!(
-        ran.stdout.contains("[.] hot") && !ran.stdout.contains('\u{1b}'),
+        ran.stderr.contains("[.] hot") && !ran.stderr.contains('\u{1b}'),
         "{ran:?}"
     );
     Ok(())

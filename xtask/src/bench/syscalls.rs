@@ -44,11 +44,9 @@ pub fn run(bench: &Bench) -> Result<()> {
     for _ in 0..bench.runs {
         let began = Instant::now();
         let line = format!("profiler trace syscalls -- {dd}");
-        let seconds = seconds(bench, bench.command_to("lines", &line)?)?;
+        let seconds = seconds(bench, bench.command(&line))?;
         let total = began.elapsed().as_secs_f64();
-        let lines = BufReader::new(File::open(bench.path("lines"))?)
-            .lines()
-            .count() as f64;
+        let lines = lines_of(bench)?.filter(|line| line.contains(") = ")).count() as f64;
         let mut add = |column, value| table.add("profiler trace syscalls", column, value);
         add("Calls made a second", f64::from(2 * BYTES) / seconds);
         add("Lines written a second", lines / total);
@@ -64,9 +62,15 @@ fn seconds(bench: &Bench, mut command: std::process::Command) -> Result<f64> {
         .env("LC_ALL", "C")
         .stderr(File::create(bench.path("messages"))?)
         .run()?;
-    let messages = bench.read("messages")?;
-    let figure = messages
-        .split_once("copied, ")
-        .and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-    figure.with_context(|| format!("dd gave no time: {messages}"))
+    let figure = lines_of(bench)?.find_map(|line| {
+        let (_, rest) = line.split_once("copied, ")?;
+        rest.split(' ').next()?.parse().ok()
+    });
+    figure.context("dd gave no time")
+}
+
+/// What dd and its tracer wrote to stderr.
+fn lines_of(bench: &Bench) -> Result<impl Iterator<Item = String>> {
+    let file = File::open(bench.path("messages"))?;
+    Ok(BufReader::new(file).lines().map_while(Result::ok))
 }

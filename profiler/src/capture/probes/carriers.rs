@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    os::fd::RawFd,
     path::Path,
     thread,
     time::{Duration, Instant},
@@ -25,8 +26,8 @@ pub struct Carriers {
 
 impl Carriers {
     /// The shell starts the rest of a pipeline after us, and may not be done yet.
-    pub fn once_settled() -> Self {
-        Self::settle(Holder::all, PATIENCE)
+    pub fn once_settled(output: RawFd) -> Self {
+        Self::settle(|| Holder::all(output), PATIENCE)
     }
 
     fn settle(mut look: impl FnMut() -> Vec<Holder>, patience: Duration) -> Self {
@@ -87,12 +88,17 @@ struct Holder {
 }
 
 impl Holder {
-    fn all() -> Vec<Self> {
+    /// Our own output is the descriptor `ours`.
+    fn all(ours: RawFd) -> Vec<Self> {
         let processes = all_processes().into_iter().flatten().flatten();
-        processes.filter_map(|process| Self::of(&process)).collect()
+        let holder = |process: Process| {
+            let is_us = process.pid as u32 == std::process::id();
+            Self::of(&process, if is_us { ours } else { libc::STDOUT_FILENO })
+        };
+        processes.filter_map(holder).collect()
     }
 
-    fn of(process: &Process) -> Option<Self> {
+    fn of(process: &Process, output: RawFd) -> Option<Self> {
         let stat = process.stat().ok()?;
         let mut holder = Self {
             pid: process.pid as u32,
@@ -116,7 +122,7 @@ impl Holder {
                 FDTarget::Path(path) => terminal_at(path).inspect(|&it| holder.terminals.push(it)),
                 _ => None,
             };
-            if open.fd == libc::STDOUT_FILENO {
+            if open.fd == output {
                 holder.output = channel;
             }
         }

@@ -1,7 +1,7 @@
 //! What a capture needs when its samples are printed as they come: room for bursts, a bound on the
 //! backlog, and deafness to the effects of its own output.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, os::fd::RawFd, path::Path};
 
 use anyhow::Result;
 use profiler_common::trace::Muted;
@@ -21,12 +21,13 @@ pub struct LiveOutput {
 }
 
 impl LiveOutput {
-    pub fn new(scope: &Scope) -> Self {
+    /// The lines go to the descriptor `output`.
+    pub fn new(scope: &Scope, output: RawFd) -> Self {
         // A command that we launch cannot be holding our output already.
         let mut muted = if scope.follows_command {
             BTreeMap::new()
         } else {
-            Carriers::once_settled().names
+            Carriers::once_settled(output).names
         };
         if !scope.is_machine_wide() && scope.cgroup.is_none() {
             let has_thread = |pid, tid| Path::new(&format!("/proc/{pid}/task/{tid}")).exists();

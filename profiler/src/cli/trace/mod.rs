@@ -1,10 +1,10 @@
 //! `profiler trace`.
 
+mod outlet;
 mod saver;
-mod stdout;
 mod stream;
 
-use std::{io, path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 
@@ -151,12 +151,11 @@ fn syscalls(args: &Args, stream: Stream<'_>) -> Result<ExitCode> {
         })
     })?;
     if args.summary {
-        let (rows, out) = (latencies::rows(&probe.totals), &mut io::stdout().lock());
-        if args.json {
-            latencies::write_json(&rows, &outcome.about, out)?;
-        } else {
-            latencies::write_text(&rows, args.syscalls.histograms.unwrap_or(3), out)?;
-        }
+        let rows = latencies::rows(&probe.totals);
+        outcome.results.print(|out| match args.json {
+            true => latencies::write_json(&rows, &outcome.about, out),
+            false => latencies::write_text(&rows, args.syscalls.histograms.unwrap_or(3), out),
+        })?;
     }
     Ok(outcome.finish(args))
 }

@@ -7,13 +7,13 @@ use console::style;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::{Args, saver::Saver, stdout::Stdout};
+use super::{Args, saver::Saver, outlet::Outlet};
 use crate::{
     capture::{
-        self, Arrival, Batch, Ending, Feed, Options, Probe, Progress, RawSample, Target,
+        self, Arrival, Batch, Feed, Options, Probe, Progress, RawSample, Target,
         probes::LiveOutput,
     },
-    cli::{save, target::describe},
+    cli::{results::Results, save, target::describe},
     profile::{About, Profile, StackId},
     recorder::{Recipe, Slicer},
     symbols::Sources,
@@ -32,6 +32,7 @@ pub struct Stream<'a> {
     args: &'a Args,
     pub target: Target,
     pub names_frames: bool,
+    results: Results,
     sources: Sources,
 }
 
@@ -46,7 +47,7 @@ pub struct Printer<'a> {
 pub struct Outcome {
     pub about: About,
     events: u64,
-    ending: Ending,
+    pub results: Results,
     recorded_bytes: Option<u64>,
 }
 
@@ -78,12 +79,14 @@ impl<'a> Stream<'a> {
         let printed_too = args.output.as_deref().filter(|_| !args.quiet);
         save::refuse_stdout(printed_too, "add -q, or give -o the name of a file")?;
         let mut target = args.target.target()?;
+        let results = Results::beside(&mut target, args.json);
         if let Some(output) = &args.output {
             save::make_way(output, &mut target);
         }
         Ok(Self {
             args,
             target,
+            results,
             names_frames: args.stacks || args.output.is_some(),
             sources: args.symbols.sources()?,
         })
@@ -95,8 +98,8 @@ impl<'a> Stream<'a> {
         probes: Vec<&mut dyn Probe>,
         each: impl FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()> + Send,
     ) -> Result<Outcome> {
-        let args = self.args;
-        let mut live = (!args.summary).then(|| LiveOutput::new(&self.target.scope));
+        let Self { args, results, .. } = self;
+        let mut live = (!args.summary).then(|| LiveOutput::new(&self.target.scope, results.descriptor()));
         let muted = live.iter().flat_map(|live| &live.muted);
         let muted: Vec<_> = muted.map(|(pid, comm)| format!("{comm} {pid}")).collect();
         let mut probes: Vec<_> = probes.into_iter().map(|it| it as &mut dyn Probe).collect();
@@ -107,10 +110,10 @@ impl<'a> Stream<'a> {
         let opening = format!("{} of {}", args.what, describe(&self.target));
         let mut options = Options::new(self.target, args.target.duration, INTERVAL);
         options.timestamps = !args.summary;
-        let (stdout_is_ready, awaits_stdout) = mpsc::channel::<()>();
+        let (outlet_is_ready, awaits_outlet) = mpsc::channel::<()>();
         options.on_progress = Box::new(move |progress| {
-            // Until it listens, `Stdout` would miss a Ctrl-C, and wait for a stalled reader.
-            let _ = awaits_stdout.recv();
+            // Until it listens, `Outlet` would miss a Ctrl-C, and wait for a stalled reader.
+            let _ = awaits_outlet.recv();
             if matches!(progress, Progress::Started) && !args.quiet {
                 say(style("Tracing").green().bold(), &printable(&opening));
                 if !muted.is_empty() {
@@ -129,10 +132,10 @@ impl<'a> Stream<'a> {
             events: 0,
             saver: args.output.as_deref().map(Saver::create).transpose()?,
         };
-        let ending = capture::run(options, &mut probes, |feed| {
-            let stdout = Stdout::new()?;
-            drop(stdout_is_ready);
-            consumer.consume(feed, recipe, stdout)
+        capture::run(options, &mut probes, |feed| {
+            let outlet = Outlet::new(results)?;
+            drop(outlet_is_ready);
+            consumer.consume(feed, recipe, outlet)
         })?;
         let Consumer {
             about,
@@ -144,7 +147,7 @@ impl<'a> Stream<'a> {
             recorded_bytes: saver.map(Saver::finish).transpose()?.flatten(),
             about,
             events,
-            ending,
+            results,
         })
     }
 }
@@ -163,13 +166,13 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
         &mut self,
         mut feed: Feed,
         recipe: Option<Recipe>,
-        mut stdout: Stdout,
+        mut outlet: Outlet,
     ) -> Result<()> {
         let mut slicer = recipe.map(Slicer::new);
         while let Some(mut batch) = next_batch(&mut feed, slicer.as_mut()) {
             for samples in batch.samples.chunks(CHUNK) {
                 let count = |samples: &[RawSample]| samples.iter().map(|it| it.count).sum::<u64>();
-                if !self.args.summary && stdout.is_overdue() {
+                if !self.args.summary && outlet.is_overdue() {
                     batch.about.count_loss("output_too_slow", count(samples));
                     continue;
                 }
@@ -179,7 +182,7 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
                         ..Batch::default()
                     })
                 });
-                let printed = self.print(samples, slice.as_ref(), &mut stdout)?;
+                let printed = self.print(samples, slice.as_ref(), &mut outlet)?;
                 self.events += count(&samples[..printed]);
                 (batch.about).count_loss("output_too_slow", count(&samples[printed..]));
                 if let Some(slice) = &mut slice {
@@ -187,7 +190,7 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
                     self.keep(slice)?;
                 }
                 // With a recording to finish, the trace goes on without its reader.
-                if stdout.is_closed && self.saver.is_none() {
+                if outlet.is_closed && self.saver.is_none() {
                     return Ok(());
                 }
             }
@@ -217,7 +220,7 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
         &mut self,
         samples: &[RawSample],
         slice: Option<&Profile>,
-        stdout: &mut Stdout,
+        outlet: &mut Outlet,
     ) -> io::Result<usize> {
         let Args {
             quiet,
@@ -225,7 +228,7 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
             what,
             ..
         } = self.args;
-        if *quiet || stdout.is_closed {
+        if *quiet || outlet.is_closed {
             return Ok(samples.len());
         }
         let slice = slice.filter(|_| *stacks || what == super::SIGNALS);
@@ -240,7 +243,7 @@ impl<F: FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()>> Consumer<'_, F> {
             (self.each)(sample, &mut printer)?;
             ends.push(text.len());
         }
-        stdout.write(&text, &ends)
+        outlet.write(&text, &ends)
     }
 }
 
@@ -257,10 +260,11 @@ fn next_batch(feed: &mut Feed, slicer: Option<&mut Slicer>) -> Option<Batch> {
 
 impl Outcome {
     pub fn finish_with_tally(self, args: &Args, tally: &Tally) -> Result<ExitCode> {
-        match (args.summary, args.json) {
-            (true, true) => tally.write_json(&self.about, &mut io::stdout())?,
-            (true, false) => tally.write_text(&mut io::stdout())?,
-            (false, _) => {}
+        if args.summary {
+            self.results.print(|out| match args.json {
+                true => tally.write_json(&self.about, out),
+                false => tally.write_text(out),
+            })?;
         }
         Ok(self.finish(args))
     }
@@ -284,6 +288,6 @@ impl Outcome {
             let text = counted(self.events, "event") + &wrote;
             say(style("Traced").green().bold(), &printable(&text));
         }
-        self.ending.exit_code()
+        ExitCode::SUCCESS
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    os::fd::AsFd,
+    os::fd::{AsFd, OwnedFd},
     sync::{Arc, OnceLock},
     thread,
     time::{Duration, Instant},
@@ -15,20 +15,21 @@ use nix::{
     unistd::write,
 };
 
-use crate::capture::Interrupts;
+use crate::{capture::Interrupts, cli::results::Results};
 
 /// How long after Ctrl-C the backlog is still printed.
 const GRACE: Duration = Duration::from_millis(300);
 const POLL_MS: u8 = 50;
 
-pub struct Stdout {
+pub struct Outlet {
+    stream: OwnedFd,
     /// The time of the first Ctrl-C. A capture that ends otherwise prints its whole backlog.
     interrupted: Arc<OnceLock<Instant>>,
     pub is_closed: bool,
 }
 
-impl Stdout {
-    pub fn new() -> Result<Self> {
+impl Outlet {
+    pub fn new(results: Results) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_io()
             .build()?;
@@ -40,6 +41,10 @@ impl Stdout {
             shared.get_or_init(Instant::now);
         });
         Ok(Self {
+            stream: match results {
+                Results::Stdout => io::stdout().as_fd().try_clone_to_owned()?,
+                Results::Stderr => io::stderr().as_fd().try_clone_to_owned()?,
+            },
             interrupted,
             is_closed: false,
         })
@@ -53,7 +58,7 @@ impl Stdout {
 
     /// Writes the entries of `text`, which end at `ends`. Gives how many there was time for.
     pub fn write(&mut self, text: &[u8], ends: &[usize]) -> io::Result<usize> {
-        let (stdout, mut done) = (io::stdout(), 0);
+        let mut done = 0;
         let within = |bytes| ends.partition_point(|&end| end <= bytes);
         while done < text.len() {
             if self.is_overdue() {
@@ -64,12 +69,12 @@ impl Stdout {
             let last = ends[..within(most)].last().filter(|&&end| end > done);
             let piece = &text[done..*last.unwrap_or(&most)];
             let ready = poll(
-                &mut [PollFd::new(stdout.as_fd(), PollFlags::POLLOUT)],
+                &mut [PollFd::new(self.stream.as_fd(), PollFlags::POLLOUT)],
                 POLL_MS,
             );
             match ready.and_then(|ready| {
                 if ready > 0 {
-                    write(&stdout, piece)
+                    write(&self.stream, piece)
                 } else {
                     Ok(0)
                 }
