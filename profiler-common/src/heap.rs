@@ -56,11 +56,14 @@ pub struct Allocation {
 pub struct Request {
     /// Where its return address is.
     pub slot: u64,
-    /// What is there; 0 for a return probe's trampoline.
+    /// What is there.
     pub word: u64,
     /// Where the result will be stored; 0 if it is returned.
     pub result_at: u64,
     pub allocation: Allocation,
+    /// The sampled block that is being resized, which lives on if that fails. 0 if there is none.
+    pub old_address: u64,
+    pub old: Allocation,
 }
 
 #[repr(C)]
@@ -77,6 +80,18 @@ pub struct HeapCounts {
     pub frees: u64,
     /// Samples for which the map of live blocks had no room.
     pub unfollowed: u64,
+    /// Calls that left the allocator by a jump to unknown code.
+    pub unfinished: u64,
+    /// Probes hit while allocating, and while freeing.
+    pub allocating: Traps,
+    pub freeing: Traps,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Traps {
+    pub all: u64,
+    pub stepped: u64,
 }
 
 /// The bytes and the count that an allocation of `size` stands for, if `random` picks it.

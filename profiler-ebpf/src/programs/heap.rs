@@ -5,9 +5,9 @@
 use aya_ebpf::{
     bindings::{BPF_ANY, BPF_F_NO_PREALLOC},
     helpers::generated::bpf_get_prandom_u32,
-    macros::{map, uprobe, uretprobe},
+    macros::{map, uprobe},
     maps::{HashMap, PerCpuArray},
-    programs::{ProbeContext, RetProbeContext},
+    programs::ProbeContext,
 };
 use profiler_common::{
     calls::point::action,
@@ -23,7 +23,6 @@ use crate::{
     sample::{self, Stacks},
     slot::Claim,
     task::Ids,
-    uprobes,
 };
 
 #[unsafe(no_mangle)]
@@ -44,23 +43,29 @@ pub fn on_heap_point(context: ProbeContext) -> u32 {
     if let Some(ids) = point::watched(&context)
         && let Some(hit) = Hit::find(&context)
     {
+        count_trap(&hit);
         if hit.has(action::ENTER) {
             enter(&context, ids, &hit);
         }
-        if hit.has(action::LEAVE) {
-            leave(ids, hit.slot, registers(&context).rax);
+        if let Some((slot, result)) = hit.ending(&context) {
+            leave(ids.pid, slot, result);
         }
     }
     0
 }
 
-#[uretprobe]
-pub fn on_heap_return(context: RetProbeContext) -> u32 {
-    let context = ProbeContext { regs: context.regs };
-    if let Some(ids) = point::watched(&context) {
-        leave(ids, registers(&context).rsp - 8, registers(&context).rax);
+#[inline(always)]
+fn count_trap(hit: &Hit) {
+    let is_free = hit.has(action::ENTER) && hit.point.function == signature::FREE;
+    if let Some(counts) = counts() {
+        let traps = if is_free {
+            &mut counts.freeing
+        } else {
+            &mut counts.allocating
+        };
+        bpf::add(&mut traps.all, 1);
+        bpf::add(&mut traps.stepped, hit.has(action::STEPPED).into());
     }
-    0
 }
 
 #[inline(always)]
@@ -69,36 +74,45 @@ fn enter(context: &ProbeContext, ids: Ids, hit: &Hit) {
     let (first, second, third) = (fresh(&from.rdi), fresh(&from.rsi), fresh(&from.rdx));
     let (old, size, result_at) = match hit.point.function {
         signature::MALLOC => (0, first, 0),
-        signature::CALLOC => (0, first.wrapping_mul(second), 0),
+        signature::CALLOC => (0, product(first, second), 0),
         signature::REALLOC => (first, second, 0),
-        signature::REALLOCARRAY => (first, second.wrapping_mul(third), 0),
+        signature::REALLOCARRAY => (first, product(second, third), 0),
         signature::MEMALIGN => (0, second, 0),
         signature::POSIX_MEMALIGN => (0, third, first),
         _ => (first, 0, 0),
     };
-    // Now, since another thread may be given the address before this call returns.
-    forget(ids, old);
-    if hit.point.function == signature::FREE {
-        tick(|counts| &mut counts.frees);
-        return;
-    }
     let thread = thread_number();
-    if value(&HEAP_REQUESTS, &thread).is_some_and(|outer| encloses(outer, hit.slot)) {
+    let mut is_inner = false;
+    if let Some(outer) = value(&HEAP_REQUESTS, &thread) {
+        is_inner = encloses(outer, hit.slot);
+        if !is_inner {
+            // It threw, or this call has taken its place by a jump.
+            fail(ids.pid, outer);
+        }
+    }
+    if is_inner || hit.point.function == signature::FREE {
+        forget(ids.pid, old);
+        if !is_inner {
+            tick(|counts| &mut counts.frees);
+        }
         return;
     }
     // By reference, since the whole chain of calls shares 512 bytes of stack.
     let new: &Request = &NEW_REQUEST;
     let _ = HEAP_REQUESTS.insert(thread, new, BPF_ANY.into());
     let Some(request) = value(&HEAP_REQUESTS, &thread) else {
+        forget(ids.pid, old);
         count_losses(Loss::MapFull, 1);
         return;
     };
     (request.slot, request.result_at) = (hit.slot, result_at);
-    request.word = if hit.has(action::HIJACK) {
-        0
-    } else {
-        read_user(hit.slot)
-    };
+    request.word = read_user(hit.slot);
+    // Resizing to nothing frees the block, and may well give a null pointer.
+    if let Some(allocation) = sampled(ids.pid, old).filter(|_| size != 0) {
+        (request.old_address, request.old) = (old, *allocation);
+    }
+    // Now, since another thread may be given the address before this call returns.
+    forget(ids.pid, old);
     // SAFETY: the helper takes nothing and cannot fail.
     let random = || unsafe { bpf_get_prandom_u32() };
     let event = fresh(&HEAP_SETTINGS.first_event);
@@ -112,36 +126,54 @@ fn enter(context: &ProbeContext, ids: Ids, hit: &Hit) {
     }
 }
 
+/// An overflow must not look like a size of 0, and BPF cannot check a multiplication.
+#[inline(always)]
+fn product(count: u64, size: u64) -> u64 {
+    let is_nothing = count == 0 || size == 0;
+    count.wrapping_mul(size).max((!is_nothing).into())
+}
+
 /// Whether a call is part of `outer`, as `malloc` may be of `realloc`. A call whose end was not seen,
 /// such as an `operator new` that threw, has left its request behind, but not its word.
 #[inline(always)]
 fn encloses(outer: &Request, slot: u64) -> bool {
-    let expected = match outer.word {
-        0 => uprobes::current_page(),
-        word => word,
-    };
-    slot <= outer.slot && read_user::<u64>(outer.slot) == expected
+    slot < outer.slot && read_user::<u64>(outer.slot) == outer.word
 }
 
 #[inline(always)]
-fn leave(ids: Ids, slot: u64, returned: u64) {
+fn leave(pid: u32, slot: u64, returned: Option<u64>) {
     let thread = thread_number();
     let Some(request) = value(&HEAP_REQUESTS, &thread).filter(|request| request.slot <= slot)
     else {
         return;
     };
-    let address = match request.result_at {
-        0 => returned,
-        result_at if returned as u32 == 0 => read_user(result_at),
-        _ => 0,
-    };
-    if request.slot == slot && address != 0 {
-        tick(|counts| &mut counts.allocations);
-        if request.allocation.count != 0 {
-            keep(ids.pid, address, &request.allocation);
+    let address = match (returned, request.result_at) {
+        _ if request.slot != slot => 0,
+        (Some(returned), 0) => returned,
+        (Some(returned), result_at) if returned as u32 == 0 => read_user(result_at),
+        (Some(_), _) => 0,
+        (None, _) => {
+            tick(|counts| &mut counts.unfinished);
+            0
         }
+    };
+    if address == 0 {
+        return fail(pid, request);
+    }
+    tick(|counts| &mut counts.allocations);
+    if request.allocation.count != 0 {
+        keep(pid, address, &request.allocation);
     }
     let _ = HEAP_REQUESTS.remove(thread);
+}
+
+/// Ends the thread's request without a new block.
+#[inline(never)]
+fn fail(pid: u32, request: &Request) {
+    if request.old_address != 0 {
+        follow(pid, request.old_address, &request.old);
+    }
+    let _ = HEAP_REQUESTS.remove(thread_number());
 }
 
 #[inline(never)]
@@ -153,26 +185,44 @@ fn keep(pid: u32, address: u64, allocation: &Allocation) {
     sample::keep(&mut slot, allocation.bytes);
     slot.sample.head.key.event += event::ALLOCATIONS;
     sample::keep(&mut slot, allocation.count);
-    let pid = pid.into();
-    if (HEAP_BLOCKS.insert(Block { pid, address }, allocation, BPF_ANY.into())).is_err() {
+    follow(pid, address, allocation);
+}
+
+#[inline(always)]
+fn follow(pid: u32, address: u64, allocation: &Allocation) {
+    if (HEAP_BLOCKS.insert(block(pid, address), allocation, BPF_ANY.into())).is_err() {
         tick(|counts| &mut counts.unfollowed);
     }
 }
 
-#[inline(always)]
-fn forget(ids: Ids, address: u64) {
-    let pid = ids.pid.into();
-    let block = Block { pid, address };
+#[inline(never)]
+fn forget(pid: u32, address: u64) {
     // Most blocks were not sampled, and a look-up takes no lock.
-    if address != 0 && value(&HEAP_BLOCKS, &block).is_some() {
-        let _ = HEAP_BLOCKS.remove(block);
+    if sampled(pid, address).is_some() {
+        let _ = HEAP_BLOCKS.remove(block(pid, address));
     }
 }
 
 #[inline(always)]
+fn sampled(pid: u32, address: u64) -> Option<&'static mut Allocation> {
+    (address != 0).then(|| value(&HEAP_BLOCKS, &block(pid, address)))?
+}
+
+#[inline(always)]
+fn block(pid: u32, address: u64) -> Block {
+    let pid = pid.into();
+    Block { pid, address }
+}
+
+#[inline(always)]
+fn counts() -> Option<&'static mut HeapCounts> {
+    // SAFETY: an array's entries live as long as the program.
+    (HEAP_COUNTS.get_ptr_mut(0)).map(|counts| unsafe { &mut *counts })
+}
+
+#[inline(always)]
 fn tick(counter: impl FnOnce(&mut HeapCounts) -> &mut u64) {
-    if let Some(counts) = HEAP_COUNTS.get_ptr_mut(0) {
-        // SAFETY: an array's entries live as long as the program.
-        bpf::add(counter(unsafe { &mut *counts }), 1);
+    if let Some(counts) = counts() {
+        bpf::add(counter(counts), 1);
     }
 }

@@ -18,12 +18,13 @@ use super::{
     attached::Attached,
     launch::{self, Command, Launched},
     online_cpus,
+    probes::uprobes::{self, Uprobes},
     stop::Interrupts,
 };
-use crate::event::{
-    Event,
+use crate::{event::{
+    Event, Source,
     counting::{self, Counters, Run, Scope},
-};
+}, terminal::note};
 
 /// How often we look whether the processes that we attached to have ended.
 const POLL: Duration = Duration::from_millis(20);
@@ -38,6 +39,8 @@ pub struct Counter<'a> {
     interrupts: Interrupts,
     /// The last run's. The kernel is slow to close a tracepoint, so the result is shown first.
     open: Option<Counters>,
+    /// After the counters, which must be closed first.
+    uprobes: Vec<Uprobes>,
 }
 
 pub struct Ended {
@@ -66,6 +69,7 @@ impl<'a> Counter<'a> {
             runtime,
             interrupts,
             open: None,
+            uprobes: Vec::new(),
         })
     }
 
@@ -77,6 +81,23 @@ impl<'a> Counter<'a> {
     fn is_interrupted(&mut self) -> bool {
         let interrupt = async { timeout(Duration::ZERO, self.interrupts.next()).await };
         self.runtime.block_on(interrupt).is_ok()
+    }
+
+    fn insert_uprobes(&mut self, held: Option<&Launched>, is_first: bool) -> Result<()> {
+        let mut scope = self.target.scope.clone();
+        if let Some(held) = held.filter(|_| scope.follows_command) {
+            scope.pids = vec![held.pid];
+        }
+        self.uprobes.clear();
+        for event in &mut self.events {
+            if let Source::Uprobe { object, function } = &event.source {
+                let (definition, notes) = uprobes::event::define(object, function, &scope)?;
+                notes.iter().filter(|_| is_first).for_each(note);
+                event.defined_as = Some(definition.id()?);
+                self.uprobes.push(Uprobes::insert(definition, &scope)?);
+            }
+        }
+        Ok(())
     }
 
     /// One run. `on_interval` gets each interval's counts and its end, since the start.
@@ -92,6 +113,7 @@ impl<'a> Counter<'a> {
                 was_interrupted: true,
             });
         }
+        self.insert_uprobes(held.as_ref(), is_first)?;
         let scope = scope(self.target, held.as_ref())?;
         let counters = self.open.insert(Counters::open(&mut self.events, &scope)?);
         if is_first && (self.target.scope.follows_command || !self.target.scope.pids.is_empty()) {
@@ -142,6 +164,7 @@ impl<'a> Counter<'a> {
                 }
                 break take()?;
             };
+            self.uprobes.iter().filter_map(Uprobes::note).take(1).for_each(note);
             if self.interval.is_some() {
                 on_interval(&self.events, run, time)?;
                 return Ok(Ended {

@@ -21,6 +21,11 @@ pub trait Probe {
         None
     }
 
+    /// Names of functions that are left off the leaf of its stacks, so that their caller is blamed.
+    fn middlemen(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Sets the globals and map sizes that its programs need.
     fn configure(&mut self, _setup: &mut Setup, _first_event: u32) -> Result<()> {
         Ok(())

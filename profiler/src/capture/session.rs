@@ -18,7 +18,7 @@ use super::{
     launch::{self, Command, Launched},
     privileges,
     stop::Interrupts,
-    target,
+    target::Followed,
 };
 use crate::terminal;
 
@@ -184,7 +184,7 @@ impl Session<'_, '_> {
         let last = self.drain.stop().and_then(|()| self.drain.collect(true));
         if let Some(command) = &command
             && self.options.target.scope.follows_command
-            && let Some(note) = command.leaves(target::followed(&self.drain.kernel)?)
+            && let Some(note) = command.leaves(Followed::map(&self.drain.kernel)?.ids())
         {
             self.drain.ledger.batch.about.add_note(&note);
         }

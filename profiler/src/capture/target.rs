@@ -120,24 +120,34 @@ impl Scope {
         if self.follows_command {
             return kernel.attach_to_raw_tracepoint("on_exec", "sched_process_exec");
         }
-        let bitmap = Shared::<u64>::map(&kernel.ebpf, "TARGETS")?;
-        for &id in self.pids.iter().chain(&self.tids) {
-            bitmap
-                .word(id as usize / 64, 0)
-                .fetch_or(1 << (id % 64), Ordering::SeqCst);
-        }
+        let followed = Followed::map(kernel)?;
+        (self.pids.iter().chain(&self.tids)).for_each(|&id| followed.add(id));
         Ok(())
     }
 }
 
-/// The processes that the filter lets through, and some that have ended.
-pub(super) fn followed(kernel: &Kernel) -> Result<impl Iterator<Item = u32>> {
-    let bitmap = Shared::<u64>::map(&kernel.ebpf, "TARGETS")?;
-    let words = bitmap.each(0).map(|word| word[0].load(Ordering::Relaxed));
-    let words = Vec::from_iter((0..).step_by(64).zip(words).filter(|&(_, word)| word != 0));
-    Ok(words.into_iter().flat_map(|(first, word)| {
-        (0..64).filter_map(move |bit| (word >> bit & 1 == 1).then_some(first + bit))
-    }))
+/// The processes or threads that the filter lets through, and some that have ended.
+pub(super) struct Followed(Shared<u64>);
+
+impl Followed {
+    pub fn map(kernel: &Kernel) -> Result<Self> {
+        Shared::map(&kernel.ebpf, "TARGETS").map(Self)
+    }
+
+    fn add(&self, id: u32) {
+        (self.0.word(id as usize / 64, 0)).fetch_or(1 << (id % 64), Ordering::SeqCst);
+    }
+
+    pub fn contains(&self, id: u32) -> bool {
+        self.0.word(id as usize / 64, 0).load(Ordering::Relaxed) >> (id % 64) & 1 == 1
+    }
+
+    pub fn ids(&self) -> Vec<u32> {
+        let words = self.0.each(0).map(|word| word[0].load(Ordering::Relaxed));
+        let used = (0..).step_by(64).zip(words).filter(|&(_, word)| word != 0);
+        let ids = used.flat_map(|(first, _)| first..first + 64);
+        ids.filter(|&id| self.contains(id)).collect()
+    }
 }
 
 fn process_of(id: u32, kind: &str) -> Result<u32> {

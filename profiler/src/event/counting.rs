@@ -126,10 +126,7 @@ pub fn note_uninherited(events: &[Event]) {
 /// To copy a probe into a new task, the kernel reads its name again from the memory of the task
 /// that forks. The name is not there, so the fork would fail.
 fn can_inherit(event: &Event) -> bool {
-    !matches!(
-        event.source,
-        Source::Uprobe { .. } | Source::KernelFunction(_)
-    )
+    !matches!(event.source, Source::KernelFunction(_))
 }
 
 /// The inner error is the kernel's refusal.

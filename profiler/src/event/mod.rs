@@ -12,9 +12,7 @@ mod spec;
 mod support;
 pub mod tracepoint;
 
-use std::sync::OnceLock;
-
-use anyhow::Result;
+use anyhow::{Context, Result};
 use perf_event::{Builder, SampleFlag, events::Raw};
 
 pub use self::{
@@ -46,8 +44,8 @@ pub struct Event {
     /// Why this is not the event that was asked for.
     pub note: Option<String>,
     modifiers: modifiers::Modifiers,
-    /// Where a uprobe's function is, once it has been looked up.
-    uprobe: OnceLock<probe::Uprobe>,
+    /// A uprobe's id as a tracepoint, once it has been defined.
+    pub defined_as: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -195,19 +193,16 @@ impl Event {
     }
 
     /// A disabled event with what to count set. The caller chooses whom, where and how often.
-    pub fn builder(&self) -> Result<Builder<'_>> {
+    pub fn builder(&self) -> Result<Builder<'static>> {
         let mut builder = match &self.source {
             Source::Counter(counter) => counter.builder(),
             Source::Tracepoint(tracepoint) => {
                 Counter::new(kind::TRACEPOINT, tracepoint.id).builder()
             }
-            Source::Uprobe { object, function } => match self.uprobe.get() {
-                Some(known) => known.builder(),
-                None => {
-                    let found = probe::Uprobe::find(object, function)?;
-                    self.uprobe.get_or_init(|| found).builder()
-                }
-            },
+            Source::Uprobe { .. } => {
+                let id = self.defined_as.context("the uprobe is not defined")?;
+                Counter::new(kind::TRACEPOINT, id).builder()
+            }
             Source::KernelFunction(name) => probe::kprobe(name)?,
         };
         builder

@@ -75,7 +75,7 @@ impl Resolver {
             kernel: modifiers.counts('k'),
             note: None,
             modifiers: modifiers.clone(),
-            uprobe: Default::default(),
+            defined_as: None,
         };
         Ok(found.into_iter().map(event).collect())
     }

@@ -14,7 +14,6 @@ pub struct Function {
     pub sums: Sums,
     /// False if it was only counted.
     pub is_timed: bool,
-    pub caveat: Option<&'static str>,
     /// Of the calls that were seen to return, if any: the median, and the 90th and 99th percentile.
     pub latencies_ns: Option<[u64; 3]>,
     /// Calls whose end was not seen.

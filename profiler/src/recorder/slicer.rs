@@ -36,6 +36,7 @@ pub struct Recipe {
     /// Each with the position of its probe's labeller.
     events: Vec<(Event, usize)>,
     labellers: Vec<Option<Labeller>>,
+    middlemen: Vec<&'static [&'static str]>,
     sources: Sources,
     reach: Reach,
     pub(super) jit_poll: Duration,
@@ -79,6 +80,7 @@ impl Recipe {
         Self {
             events,
             labellers: probes.iter().map(|probe| probe.labeller()).collect(),
+            middlemen: probes.iter().map(|probe| probe.middlemen()).collect(),
             sources,
             reach,
             jit_poll: JIT_POLL,
@@ -240,11 +242,11 @@ impl Slicer {
             frames.push(profile.bare_frame(TRUNCATED));
         }
         if let Some(user) = &sample.user {
-            frames.extend(
-                user.frames
-                    .iter()
-                    .map(|(code, offset)| named.user[&(Arc::as_ptr(code), *offset)]),
-            );
+            let (_, probe) = self.recipe.events[sample.key.event as usize];
+            let middlemen = self.recipe.middlemen[probe];
+            let all = user.frames.iter();
+            let all = all.map(|(code, offset)| named.user[&(Arc::as_ptr(code), *offset)]);
+            frames.extend(all.skip_while(|&frame| middlemen.contains(&name_of(profile, frame))));
             if user.end != End::Whole {
                 frames.push(profile.bare_frame(TRUNCATED));
             }
@@ -299,14 +301,15 @@ fn kernel_addresses(stack: &[u64]) -> impl Iterator<Item = u64> {
         .map(|(depth, address)| address.wrapping_sub((depth > 0).into()))
 }
 
+/// Of the function that holds any inlined ones.
+fn name_of(profile: &Profile, frame: FrameId) -> &str {
+    let outermost = profile.frames[frame].lines.last();
+    outermost.map_or("", |line| profile.function_name(line.function))
+}
+
 /// How many frames at the leaf of a kernel stack belong to the act of taking it.
 fn own_frames(profile: &Profile, frames: &[FrameId]) -> usize {
-    let name = |frame: &FrameId| {
-        profile.frames[*frame]
-            .lines
-            .last()
-            .map_or("", |line| profile.function_name(line.function))
-    };
+    let name = |frame: &FrameId| name_of(profile, *frame);
     let is_dispatcher = |frame: &FrameId| {
         DISPATCHERS
             .iter()

@@ -13,6 +13,19 @@ pub fn is_mangled(symbol: &str) -> bool {
 
 /// Rust without its hash; C++ without parameters, as perf shows it; anything else as it is.
 pub fn demangle(symbol: &str) -> String {
+    with_options(symbol, DemangleOptions::new().no_params())
+}
+
+/// As [`demangle`], but C++ with the parameters that tell overloads apart.
+pub fn with_parameters(symbol: &str) -> String {
+    with_options(symbol, DemangleOptions::new())
+}
+
+pub fn is_cpp(symbol: &str) -> bool {
+    symbol.starts_with("_Z") && rustc_demangle::try_demangle(symbol).is_err()
+}
+
+fn with_options(symbol: &str, options: DemangleOptions) -> String {
     if !is_mangled(symbol) {
         return symbol.to_owned();
     }
@@ -22,7 +35,7 @@ pub fn demangle(symbol: &str) -> String {
         Err(_) => {
             // A suffix such as `.cold` or `.isra.0` marks a piece of the same function.
             let whole = symbol.split('.').next().unwrap_or(symbol);
-            let options = DemangleOptions::new().no_params().no_return_type();
+            let options = options.no_return_type();
             Symbol::new(whole).is_ok_and(|cpp| cpp.structured_demangle(&mut name, &options).is_ok())
         }
     };

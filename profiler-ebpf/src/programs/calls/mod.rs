@@ -21,7 +21,7 @@ use profiler_common::{
 };
 
 use self::{
-    point::{Hit, thread_number},
+    point::{Hit, SignalStack, thread_number},
     site::SITES,
 };
 use crate::{
@@ -54,8 +54,8 @@ pub fn on_call_point(context: ProbeContext) -> u32 {
         if hit.has(action::ENTER) {
             enter(&context, ids, &hit);
         }
-        if hit.has(action::LEAVE) {
-            leave(hit.slot);
+        if let Some((slot, _)) = hit.ending(&context) {
+            leave(slot);
         }
     }
     0
@@ -164,10 +164,15 @@ fn count(site: u32) {
     }
 }
 
-#[inline(always)]
+#[inline(never)]
 fn abandon_below(thread: &mut Thread, slot: u64) {
-    let is_left =
-        move |thread: &mut Thread| thread.innermost().is_some_and(|call| call.slot < slot);
+    if thread.innermost().is_none_or(|call| call.slot == slot) {
+        return;
+    }
+    let stack = SignalStack::current();
+    let is_left = move |thread: &mut Thread| {
+        (thread.innermost()).is_some_and(|call| stack.rank(call.slot) < stack.rank(slot))
+    };
     if is_left(thread) {
         repeat(MAX_DEPTH as u32, move |_| {
             if !is_left(thread) {

@@ -13,7 +13,7 @@ use profiler_common::{
 
 use crate::{
     bpf::{self, fresh},
-    kernel::{get, read},
+    kernel::{address_of, get, read},
     maps::{CONTROL, entry, value},
     target,
     task::{Ids, Task, current_ids},
@@ -26,10 +26,14 @@ static POINT_SETTINGS: PointSettings = bytemuck::zeroed();
 static POINTS: HashMap<PointKey, Point> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
 pub struct Hit {
-    pub point: Point,
-    /// Where the return address is.
+    pub point: &'static Point,
+    /// Where the return address is, of a call that begins here.
     pub slot: u64,
 }
+
+/// The thread's alternate stack for signals, which may lie above the calls that a handler interrupts.
+#[derive(Clone, Copy)]
+pub struct SignalStack([u64; 2]);
 
 /// The current thread's ids, if its hits count now. The cookie's parameter numbers the object.
 #[inline(always)]
@@ -72,7 +76,7 @@ impl Hit {
             object: bpf::cookie(context).parameter().into(),
             offset: member(probe, &POINT_SETTINGS.probe_offset),
         };
-        let point = *value(&POINTS, &key)?;
+        let point = &*value(&POINTS, &key)?;
         let slot = registers(context).rsp + u64::from(point.depth);
         Some(Self { point, slot })
     }
@@ -80,5 +84,30 @@ impl Hit {
     #[inline(always)]
     pub fn has(&self, action: u32) -> bool {
         self.point.actions & action != 0
+    }
+
+    /// The slot of the call that ends here, if one does, and its result if that is known.
+    #[inline(always)]
+    pub fn ending(&self, context: &ProbeContext) -> Option<(u64, Option<u64>)> {
+        let leaving = self.point.leaving(registers(context).eflags)?;
+        // The verifier allows no variable offset into a context.
+        let all = address_of(context.regs);
+        let register = |position| read(all + u64::from(position) * 8);
+        Some((leaving.slot.get(register)?, leaving.result.get(register)))
+    }
+}
+
+impl SignalStack {
+    #[inline(always)]
+    pub fn current() -> Self {
+        let offset = fresh(&POINT_SETTINGS.signal_stack);
+        Self(read(Task::current().0 + u64::from(offset)))
+    }
+
+    /// Orders a thread's return addresses from the innermost call to the outermost.
+    #[inline(always)]
+    pub fn rank(self, slot: u64) -> u64 {
+        let [start, size] = self.0;
+        slot | u64::from(slot.wrapping_sub(start) >= size) << 63
     }
 }

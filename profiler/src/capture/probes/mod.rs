@@ -11,7 +11,7 @@ mod occurrence;
 mod of_event;
 pub mod signals;
 pub mod syscalls;
-mod uprobes;
+pub(super) mod uprobes;
 
 pub use live::LiveOutput;
 pub use occurrence::OccurrenceProbe;

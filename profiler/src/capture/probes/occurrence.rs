@@ -1,8 +1,7 @@
 //! Events that run a program each time they happen: tracepoints, uprobes and kernel functions.
 
 use std::{
-    os::fd::{AsRawFd, OwnedFd},
-    path::PathBuf,
+    os::fd::{AsFd, AsRawFd, OwnedFd},
 };
 
 use anyhow::{Context, Result};
@@ -12,13 +11,13 @@ use profiler_common::{control::Cookie, trace::Watch};
 
 use super::{
     Pace, fentry,
-    uprobes::{Edge, Uprobes},
+    uprobes::{self, Uprobes},
 };
 use crate::{
     capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup, online_cpus},
     error::{Hint, causes, failure},
     event::{
-        Event, Source, Tracepoint, probe,
+        Event, Source, Tracepoint,
         tracepoint::{Field, Value},
     },
     profile::{self, LabelValue, Rate, label},
@@ -31,8 +30,7 @@ pub struct OccurrenceProbe {
     event: Event,
     pace: Pace,
     has_stacks: bool,
-    /// A uprobe's file and offset.
-    place: Option<(PathBuf, u64)>,
+    notes: Vec<String>,
     attachment: Option<Attachment>,
 }
 
@@ -46,22 +44,17 @@ enum Attachment {
 
 impl OccurrenceProbe {
     pub fn new(mut event: Event, pace: Pace, has_stacks: bool) -> Result<Self> {
-        let mut place = None;
-        match &mut event.source {
-            Source::Uprobe { object, function } => place = Some(probe::locate(object, function)?),
-            // A system call's number repeats its name, and BPF is not shown the copies of its strings.
-            Source::Tracepoint(tracepoint) if tracepoint.name.starts_with("syscalls:") => {
-                tracepoint
-                    .fields
-                    .retain(|field| !field.name.starts_with("__"))
-            }
-            _ => {}
+        // A system call's number repeats its name, and BPF is not shown the copies of its strings.
+        if let Source::Tracepoint(tracepoint) = &mut event.source
+            && tracepoint.name.starts_with("syscalls:")
+        {
+            (tracepoint.fields).retain(|field| !field.name.starts_with("__"))
         }
         Ok(Self {
             event,
             pace,
             has_stacks,
-            place,
+            notes: Vec::new(),
             attachment: None,
         })
     }
@@ -198,15 +191,14 @@ impl Probe for OccurrenceProbe {
             );
         }
         let cookie = Cookie::new(event, 0);
-        self.attachment = Some(match (&self.place, &self.event.source) {
-            (Some((path, offset)), _) => Attachment::Uprobe(Uprobes::attach(
-                kernel,
-                scope,
-                ("on_uprobe", cookie),
-                Edge::Entry,
-                &[(path, *offset)],
-            )?),
-            (_, Source::KernelFunction(name)) => self.attach_to_function(kernel, name, cookie)?,
+        self.attachment = Some(match &self.event.source {
+            Source::Uprobe { object, function } => {
+                let definition;
+                (definition, self.notes) = uprobes::event::define(object, function, scope)?;
+                let program = kernel.program("on_uprobe")?.fd()?.as_fd();
+                Attachment::Uprobe(Uprobes::insert(definition, scope)?.running(program, cookie)?)
+            }
+            Source::KernelFunction(name) => self.attach_to_function(kernel, name, cookie)?,
             _ => self.attach_once(kernel, "on_tracepoint", cookie)?,
         });
         Ok(())
@@ -220,8 +212,13 @@ impl Probe for OccurrenceProbe {
                  -c N takes one in N",
             );
         }
+        self.notes.iter().for_each(|note| about.add_note(note));
+        Ok(())
+    }
+
+    fn drain(&mut self, _kernel: &mut Kernel, ledger: &mut Ledger, _is_last: bool) -> Result<()> {
         if let Some(Attachment::Uprobe(uprobes)) = &self.attachment {
-            uprobes.note().inspect(|note| about.add_note(note));
+            (uprobes.note()).inspect(|note| ledger.batch.about.add_note(note));
         }
         Ok(())
     }

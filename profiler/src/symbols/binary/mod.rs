@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     Place,
-    demangle::{demangle, is_mangled},
+    demangle::{self, demangle, is_mangled},
     dwarf::Dwarf,
     elf::{Elf, Extents, Layout, Symbol, SymbolTable, plt, x86},
 };
@@ -50,6 +50,20 @@ pub struct FunctionSymbol {
     pub symbol: String,
     /// An IFUNC: the code at `offset` runs once, to choose the real function.
     pub indirect: bool,
+}
+
+impl FunctionSymbol {
+    pub fn is_cpp(&self) -> bool {
+        demangle::is_cpp(&self.symbol)
+    }
+
+    /// Its name, in C++ with its parameters.
+    pub fn signature(&self) -> String {
+        match self.is_cpp() {
+            true => demangle::with_parameters(&self.symbol),
+            false => self.name.clone(),
+        }
+    }
 }
 
 impl Binary {

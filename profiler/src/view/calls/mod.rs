@@ -92,7 +92,6 @@ mod tests {
             object: "app".into(),
             sums,
             is_timed: true,
-            caveat: None,
             latencies_ns: Some([1000, 20_000, 300_000]),
             untimed: 0,
             probe_ns: 1000,

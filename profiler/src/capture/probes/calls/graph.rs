@@ -6,17 +6,36 @@ use profiler_common::{calls::Site, trace::latency};
 use rustc_hash::FxHashMap;
 
 use super::SITE_LABEL;
-use crate::profile::{
-    FrameId, LabelValue, Profile,
-    call_graph::{CallGraph, Caller, Edge, Function, Sums},
+use crate::{
+    capture::probes::uprobes::{
+        plan::{Exit, Method},
+        select::Planned,
+    },
+    profile::{
+        FrameId, LabelValue, Profile,
+        call_graph::{CallGraph, Caller, Edge, Function, Sums},
+    },
 };
 
 /// For a caller outside any code, as that of `_start` is. The word is gprof's.
 const SPONTANEOUS: &str = "<spontaneous>";
 const UNKNOWN: &str = "[unknown]";
 
-/// An object's path, and a function's name as stacks give it.
-type Place = (String, String);
+/// A function that has a number in the kernel side's sums.
+pub struct Probed {
+    pub object: String,
+    pub planned: Planned,
+    pub method: Method,
+    pub probe_ns: u64,
+}
+
+struct Place {
+    /// Its object's.
+    path: String,
+    /// The function's name as stacks give it.
+    name: String,
+    offset: u64,
+}
 
 /// The callee and caller at each site, by its number.
 #[derive(Default)]
@@ -47,7 +66,11 @@ fn place(profile: &Profile, frame: FrameId) -> Place {
         Some(line) if path != "[unmapped]" => profile.function_name(line.function),
         _ => SPONTANEOUS,
     };
-    (path.to_owned(), name.trim_end_matches(".cold").to_owned())
+    Place {
+        path: path.to_owned(),
+        name: name.trim_end_matches(".cold").to_owned(),
+        offset: frame.offset,
+    }
 }
 
 impl Sums {
@@ -81,17 +104,18 @@ fn percentile(buckets: &[u64], percent: u64) -> u64 {
 }
 
 impl CallGraph {
-    /// A site's function is a position in `functions`, and so in `latencies`.
+    /// A site's function is a position in `probed`, and so in `latencies`.
     pub(super) fn new(
-        mut functions: Vec<Function>,
+        probed: &[Probed],
         latencies: &[[u64; latency::BUCKETS]],
         sites: &[Site],
         places: &SitePlaces,
     ) -> Self {
         let sites = (0..).zip(sites).filter(|(_, site)| site.calls > 0);
-        let sites: Vec<_> = (sites.filter(|(_, site)| site.function < functions.len() as u64))
+        let sites: Vec<_> = (sites.filter(|(_, site)| site.function < probed.len() as u64))
             .map(|(number, site)| (site, site.function as usize, places.0.get(&number)))
             .collect();
+        let mut functions: Vec<_> = probed.iter().map(Probed::function).collect();
         for &(site, function, _) in &sites {
             functions[function].sums.add(site);
         }
@@ -100,35 +124,41 @@ impl CallGraph {
             function.sums.total_ns = function.sums.total_ns.max(function.sums.self_ns);
             function.set_latencies(buckets);
         }
-        let mut order: Vec<_> = (0..functions.len()).collect();
+        let mut order = tell_namesakes_apart(&mut functions, probed);
         order.sort_by_key(|&index| {
             let Function { sums, name, .. } = &functions[index];
             (std::cmp::Reverse((sums.self_ns, sums.calls)), name)
         });
-        let mut rank = vec![0; order.len()];
-        (order.iter().enumerate()).for_each(|(position, &index)| rank[index] = position);
+        let rank: FxHashMap<_, _> = order.iter().copied().zip(0..).collect();
 
-        // Stacks may know a function by another of its names than the one that was asked for.
-        let mut probed = FxHashMap::default();
+        // Stacks may know a function and its object by other names than those that were asked for.
+        let mut known = FxHashMap::<_, Vec<usize>>::default();
         for &(_, function, places) in &sites {
-            if let Some([callee, _]) = places
-                && (functions[function].name == callee.1 || !probed.contains_key(callee))
-            {
-                probed.insert(callee, rank[function]);
+            if let Some([callee, _]) = places {
+                known.entry(callee.key()).or_default().push(function);
             }
         }
-        let by_name: FxHashMap<_, _> = (functions.iter().zip(&rank))
-            .map(|(function, &rank)| ((&*function.object, &*function.name), rank))
-            .collect();
+        for &index in &order {
+            let key = (&*probed[index].object, &*probed[index].planned.name);
+            known.entry(key).or_default().push(index);
+        }
         let caller = |place: &Place| {
-            let object = place.0.rsplit('/').next().unwrap_or_default();
-            let known = probed.get(place).or(by_name.get(&(object, &place.1)));
-            known.map_or_else(|| Caller::Other(place.1.clone()), |&at| Caller::Probed(at))
+            let candidates = known.get(&place.key()).into_iter().flatten();
+            let best = candidates.max_by_key(|&&index| {
+                let Planned { extents, name, .. } = &probed[index].planned;
+                let holds = extents.iter().any(|one| one.contains(&place.offset));
+                (holds, *name == place.name)
+            });
+            best.map_or_else(
+                || Caller::Other(place.name.clone()),
+                |index| Caller::Probed(rank[index]),
+            )
         };
         let mut edges = BTreeMap::<_, Sums>::new();
         for &(site, function, places) in &sites {
             let caller = places.map_or(Caller::Other(UNKNOWN.into()), |[_, place]| caller(place));
-            edges.entry((rank[function], caller)).or_default().add(site);
+            let sums = edges.entry((rank[&function], caller)).or_default();
+            sums.add(site);
         }
         let edge = |((callee, caller), sums)| Edge {
             caller,
@@ -140,4 +170,44 @@ impl CallGraph {
             functions: order.iter().map(|&at| functions[at].clone()).collect(),
         }
     }
+}
+
+impl Place {
+    fn key(&self) -> (&str, &str) {
+        (self.path.rsplit('/').next().unwrap_or_default(), &self.name)
+    }
+}
+
+impl Probed {
+    fn function(&self) -> Function {
+        Function {
+            name: self.planned.name.clone(),
+            object: self.object.clone(),
+            is_timed: self.method.exit != Exit::Unseen,
+            probe_ns: self.probe_ns,
+            ..Function::default()
+        }
+    }
+}
+
+/// Of the functions with one name, those that were called are shown, under their full names if there
+/// are several. Gives the positions of all that are shown.
+fn tell_namesakes_apart(functions: &mut [Function], probed: &[Probed]) -> Vec<usize> {
+    let mut namesakes = BTreeMap::<_, Vec<usize>>::new();
+    for (index, one) in probed.iter().enumerate() {
+        let key = (&one.object, &one.planned.name);
+        namesakes.entry(key).or_default().push(index);
+    }
+    let mut shown = Vec::new();
+    for mut group in namesakes.into_values() {
+        let first = group[0];
+        group.retain(|&index| functions[index].sums.calls > 0);
+        match group.len() {
+            0 => group.push(first),
+            1 => {}
+            _ => (group.iter()).for_each(|&at| functions[at].name = probed[at].planned.full_name.clone()),
+        }
+        shown.extend(group);
+    }
+    shown
 }

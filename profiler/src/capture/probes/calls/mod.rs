@@ -1,17 +1,12 @@
 //! Exact counts and times of calls to chosen functions.
 
 mod graph;
-pub(super) mod objects;
-pub(super) mod points;
-mod select;
-pub(super) mod x86_64;
 
 use std::{fs::File, os::unix::fs::FileExt};
 
 use anyhow::Result;
 use aya::maps::{Array, HashMap};
 pub use graph::SitePlaces;
-use indexmap::{IndexMap, IndexSet};
 use profiler_common::{
     calls::{CallSettings, MAX_SITES, Site, Thread, event},
     counts::{SampleKey, Tally},
@@ -19,46 +14,29 @@ use profiler_common::{
     trace::latency,
 };
 use rustix::time::{ClockId, clock_gettime};
-pub use select::Pattern;
 
-use self::{
-    points::{Layout, Points, Programs},
-    select::Selection,
-    x86_64::{Exit, Method, Need, Planner},
+use self::graph::Probed;
+pub use super::uprobes::select::Pattern;
+use super::uprobes::{
+    plan::{self, Caveat, Layout, Need},
+    points::{self, Points},
+    select::{self, Selection},
 };
 use crate::{
     capture::{Kernel, Labeller, Ledger, Probe, Scope, Setup},
     error::failure,
-    profile::{
-        Event, LabelValue, Rate,
-        call_graph::{CallGraph, Function},
-    },
+    profile::{Event, LabelValue, Rate, call_graph::CallGraph},
     shield::shielded,
     symbols::Sources,
-    terminal::listed,
 };
 
 const SITE_LABEL: &str = "site";
 const MAX_THREADS: u32 = 1 << 15;
-const PROGRAMS: Programs = Programs {
-    at_point: "on_call_point",
-    at_return: "on_call_return",
-};
-
-/// What can be amiss with a function's figures.
-mod caveat {
-    pub const UNPROBED: &str = "not probed, for want of an instruction that can take a probe";
-    pub const GO: &str = "counted but not timed, since Go moves a call from stack to stack and from thread to thread";
-    pub const NO_RETURNS: &str = "counted but not timed, since their returns could not be found";
-    pub const SHARED: &str = "counted together with any function that shares their code";
-    pub const TAIL_CALL: &str =
-        "timed only up to a tail call into another object or through a pointer";
-}
 
 #[derive(Clone, Copy)]
 pub struct Wanted {
     pub times: bool,
-    /// Whether to use them even where the callees are not known to be safe.
+    /// Whether the user vouches for them.
     pub return_probes: bool,
     /// Whether every call is also a sample, with its whole stack.
     pub stacks: bool,
@@ -69,9 +47,9 @@ pub struct CallsProbe {
     wanted: Wanted,
     first_event: u32,
     layouts: Vec<Layout>,
-    functions: Vec<(Function, Method)>,
-    unprobed: Vec<String>,
-    points: Points,
+    functions: Vec<Probed>,
+    unprobed: Vec<(Caveat, String)>,
+    points: Option<Points>,
     sites: Vec<Site>,
     latencies: Vec<[u64; latency::BUCKETS]>,
     stopped_ns: u64,
@@ -91,7 +69,7 @@ impl CallsProbe {
             layouts: Vec::new(),
             functions: Vec::new(),
             unprobed: Vec::new(),
-            points: Points::default(),
+            points: None,
             sites: Vec::new(),
             latencies: Vec::new(),
             stopped_ns: 0,
@@ -100,63 +78,38 @@ impl CallsProbe {
 
     /// Once the capture is over.
     pub fn graph(&self, places: &SitePlaces) -> CallGraph {
-        let functions = self.functions.iter().map(|(function, _)| function.clone());
-        CallGraph::new(functions.collect(), &self.latencies, &self.sites, places)
+        CallGraph::new(&self.functions, &self.latencies, &self.sites, places)
     }
 
-    /// Functions of one name, such as overloads and a compiler's copies, become one.
-    fn plan(&mut self, selection: &Selection) -> Result<()> {
-        let Selection { object, binary, .. } = selection;
-        let symbols = selection.functions.values();
-        let mut planner =
-            Planner::new((object, binary), symbols.clone(), self.wanted.return_probes)?;
-        let need = if self.wanted.times {
-            Need::Time
-        } else {
-            Need::Count
+    fn plan(&mut self, selection: &Selection) {
+        let need = match self.wanted.times {
+            true => Need::Time {
+                may_hijack: self.wanted.return_probes,
+            },
+            false => Need::Count,
         };
-        let mut planned = IndexMap::<&str, (Function, Method)>::new();
-        for symbol in symbols {
-            let position = planned.get_index_of(&*symbol.name).unwrap_or(planned.len());
-            let number = (self.functions.len() + position) as u32;
-            let Some(method) = planner.add(symbol, number, need) else {
-                self.unprobed.push(symbol.name.clone());
-                continue;
-            };
-            let function = Function {
-                name: symbol.name.clone(),
-                object: object.name.clone(),
-                is_timed: method.exit != Exit::Unseen,
-                ..Function::default()
-            };
-            let (function, _) = planned.entry(&symbol.name).or_insert((function, method));
-            function.caveat = function.caveat.or(match method.exit {
-                Exit::Unseen if self.wanted.times && planner.is_go => Some(caveat::GO),
-                Exit::Unseen if self.wanted.times => Some(caveat::NO_RETURNS),
-                _ if symbol.indirect => Some(caveat::SHARED),
-                _ => method.jumps_away.then_some(caveat::TAIL_CALL),
-            });
+        let first = self.functions.len() as u32;
+        let (layout, all) = selection.plan(selection.rows(), first, need);
+        self.layouts.push(layout);
+        for planned in all {
+            match planned.method {
+                Some(method) => self.functions.push(Probed {
+                    object: selection.object.name.clone(),
+                    planned,
+                    method,
+                    probe_ns: 0,
+                }),
+                None => self.unprobed.extend(planned.caveats),
+            }
         }
-        self.functions.extend(planned.into_values());
-        self.layouts.push(planner.layout());
-        Ok(())
     }
 
     /// Leaves out the caveats of functions that were never called.
     fn notes(&self) -> Vec<String> {
-        let mut names = IndexMap::<&str, IndexSet<&str>>::new();
-        for name in &self.unprobed {
-            names.entry(caveat::UNPROBED).or_default().insert(name);
-        }
-        for site in self.sites.iter().filter(|site| site.calls > 0) {
-            if let Some((function, _)) = self.functions.get(site.function as usize)
-                && let Some(caveat) = function.caveat
-            {
-                names.entry(caveat).or_default().insert(&function.name);
-            }
-        }
-        let note = |(caveat, names)| format!("{caveat}: {}", listed(names, 5));
-        names.into_iter().map(note).collect()
+        let called = self.sites.iter().filter(|site| site.calls > 0);
+        let called = called.filter_map(|site| self.functions.get(site.function as usize));
+        let caveats = called.flat_map(|function| &function.planned.caveats);
+        plan::notes(self.unprobed.iter().chain(caveats))
     }
 
     /// One more than the functions: the stand-ins have a number too.
@@ -240,7 +193,10 @@ impl Probe for CallsProbe {
         self.first_event = first_event;
         points::configure(setup)?;
         for selection in std::mem::take(&mut self.selections) {
-            shielded(|| self.plan(&selection))?;
+            shielded(|| {
+                self.plan(&selection);
+                Ok(())
+            })?;
         }
         if self.functions.is_empty() {
             return Err(failure(
@@ -268,12 +224,14 @@ impl Probe for CallsProbe {
         kernel.attach_to_raw_tracepoint("on_caller_exit", "sched_process_exit")?;
         kernel.attach_to_raw_tracepoint("on_caller_exec", "sched_process_exec")?;
         let stand_in = self.numbers() - 1;
-        let prices = (self.points).rehearse(kernel, PROGRAMS, stand_in)?;
-        for (function, method) in &mut self.functions {
-            function.probe_ns = prices.of(*method);
+        let at_return = self.wanted.return_probes.then_some("on_call_return");
+        let points = (self.points).insert(Points::new(kernel, "on_call_point", at_return)?);
+        let prices = points.rehearse(stand_in)?;
+        for function in &mut self.functions {
+            function.probe_ns = prices.of(function.method);
         }
-        for layout in (0..).zip(&self.layouts) {
-            self.points.attach(kernel, scope, PROGRAMS, layout)?;
+        for layout in &self.layouts {
+            points.attach(scope, layout)?;
         }
         Ok(())
     }
@@ -285,9 +243,9 @@ impl Probe for CallsProbe {
     }
 
     fn drain(&mut self, kernel: &mut Kernel, ledger: &mut Ledger, is_last: bool) -> Result<()> {
-        if is_last {
-            let about_scope = self.points.note();
-            self.points.detach();
+        if let Some(points) = self.points.as_mut().filter(|_| is_last) {
+            let about_scope = points.note();
+            points.detach();
             self.read_sums(kernel)?;
             for note in self.notes().iter().map(String::as_str).chain(about_scope) {
                 ledger.batch.about.add_note(note);

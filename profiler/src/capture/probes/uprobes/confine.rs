@@ -1,22 +1,32 @@
 //! The perf events that say which processes a uprobe goes into.
 //!
-//! It is in a process for as long as some event names one of that process's threads
+//! A uprobe slows every process that it is in, whatever a BPF program then filters out. It is in a
+//! process for as long as some event names one of that process's threads
 //! (`uprobe_perf_filter` in kernel/trace/trace_uprobe.c).
 
 use std::{
     fs, io,
-    os::fd::{AsRawFd, RawFd},
-    sync::mpsc::{self, RecvTimeoutError},
+    os::fd::{AsRawFd, BorrowedFd, OwnedFd},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
+use anyhow::{Context, Result};
 use perf_event::{Builder, Counter, SampleFlag, events::Tracepoint};
 use procfs::process::Process;
+use profiler_common::control::Cookie;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::{
+    Definition,
+    sideband::{News, Sideband, Topic},
+};
 use crate::{
-    capture::{Scope, online_cpus},
+    capture::{Scope, online_cpus, syscall},
     terminal,
 };
 
@@ -24,21 +34,34 @@ use crate::{
 const PAUSE: Duration = Duration::from_millis(20);
 const REST: u32 = 50;
 
-const EMPTY: &str = "the target had no process at the start, so the uprobes slowed every process \
-    that ran the probed code; only the target was counted";
-const OLD_KERNEL: &str = "the uprobes slowed every process that ran the probed code, though only \
-    the command was counted; -p, or Linux 6.12, confines them";
-const JOINERS: &str = "a process that enters the cgroup from outside gets the uprobes a moment \
-    later, and is not counted until then";
-const DESCENDANTS: &str = "before Linux 6.12, a new child of the target can be without uprobes for \
-    a moment, if it ends a thread or a child of its own just after its start";
+const JOINERS: &str = "a process entered the cgroup and got the uprobes a moment later; its calls \
+    until then are not counted";
+const DESCENDANTS: &str = "before Linux 6.12, a descendant of the target can be without uprobes for \
+    a moment, if a relative ends just after its start; calls in that moment are not counted";
 
-pub struct Confinement {
-    pub note: Option<&'static str>,
+/// Probes in place. Dropping it takes them out, which costs the kernel some 50 ms however many there
+/// are.
+pub struct Uprobes {
+    // In the order in which they must be dropped.
+    link: Option<OwnedFd>,
+    watcher: Option<Watcher>,
     /// The first is not inherited, and so can carry the program, which a copy would detach when
     /// its task exits.
     events: Vec<Counter>,
-    watcher: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    definition: Definition,
+}
+
+/// Keeps events on the processes that inheritance misses, or cannot be trusted with.
+struct Watcher {
+    note: &'static str,
+    flags: Arc<Flags>,
+    thread: Option<JoinHandle<()>>,
+}
+
+#[derive(Default)]
+struct Flags {
+    should_stop: AtomicBool,
+    may_have_missed: AtomicBool,
 }
 
 /// Opens events on one uprobe.
@@ -51,75 +74,83 @@ struct Opener {
     forbids_swaps: bool,
 }
 
-impl Confinement {
-    /// `id` is the uprobe's, as a tracepoint.
-    pub fn new(id: u64, scope: &Scope) -> anyhow::Result<Self> {
-        let forbids_swaps = can_forbid_swaps();
-        let opener = Opener { id, forbids_swaps };
-        if scope.is_machine_wide() {
-            return Self::everywhere(opener, None);
-        }
-        // A command's descendants may be too short-lived for a watcher, and counts must be exact.
-        if scope.follows_command && !forbids_swaps {
-            return Self::everywhere(opener, Some(OLD_KERNEL));
-        }
-        let (pids, mut events) = (scope.processes(), Vec::new());
-        for &tid in &scope.tids {
-            events.extend(opener.open(tid as i32, false)?);
-        }
-        let mut members = FxHashMap::default();
-        for &pid in &pids {
-            // Those of the first process that is still alive stay to the end.
-            let own = opener.open_process(pid, true)?;
-            if events.is_empty() || scope.cgroup.is_none() {
-                events.extend(own);
-                members.insert(pid, Vec::new());
-            } else {
-                members.insert(pid, own);
-            }
-        }
-        if events.is_empty() {
-            return Self::everywhere(opener, Some(EMPTY));
-        }
-        let note = match scope.cgroup {
-            Some(_) => Some(JOINERS),
-            None => (!forbids_swaps && !pids.is_empty()).then_some(DESCENDANTS),
+impl Uprobes {
+    /// Puts them into the processes of `scope`, and those that these go on to start.
+    pub fn insert(definition: Definition, scope: &Scope) -> Result<Self> {
+        let opener = Opener {
+            id: definition.id()?,
+            forbids_swaps: can_forbid_swaps(),
         };
-        let watcher = note.map(|_| {
-            let ((stop, stopped), scope) = (mpsc::channel(), scope.clone());
-            let run = move || watch(opener, &scope, members, &stopped);
-            (stop, thread::spawn(run))
-        });
+        let (events, watcher) =
+            confine(opener, scope).context("cannot put a uprobe into the target")?;
         Ok(Self {
-            note,
-            events,
+            link: None,
             watcher,
+            events,
+            definition,
         })
     }
 
-    fn everywhere(opener: Opener, note: Option<&'static str>) -> anyhow::Result<Self> {
-        // The program runs on every CPU, whichever the event is on.
-        let cpu = online_cpus()?.first().copied().unwrap_or(0);
-        let event = opener.builder().any_pid().one_cpu(cpu as usize).build()?;
-        Ok(Self {
-            note,
-            events: vec![event],
-            watcher: None,
-        })
+    /// Runs `program` at each hit. It must still apply the target filter.
+    pub fn running(mut self, program: BorrowedFd<'_>, cookie: Cookie) -> Result<Self> {
+        let link = syscall::link_perf_event(program, self.events[0].as_raw_fd(), cookie);
+        self.link = Some(link.context("cannot attach a program to a uprobe")?);
+        Ok(self)
     }
 
-    /// The event to attach the program to.
-    pub fn carrier(&self) -> RawFd {
-        self.events[0].as_raw_fd()
+    /// Why calls may have been missed so far.
+    pub fn note(&self) -> Option<&'static str> {
+        let watcher = self.watcher.as_ref()?;
+        (watcher.flags.may_have_missed.load(Relaxed)).then_some(watcher.note)
     }
 }
 
-impl Drop for Confinement {
-    fn drop(&mut self) {
-        if let Some((stop, watcher)) = self.watcher.take() {
-            drop(stop);
-            let _ = watcher.join();
+fn confine(opener: Opener, scope: &Scope) -> Result<(Vec<Counter>, Option<Watcher>)> {
+    if scope.is_machine_wide() {
+        // The program runs on every CPU, whichever the event is on.
+        let cpu = online_cpus()?.first().copied().unwrap_or(0);
+        let event = opener.builder().any_pid().one_cpu(cpu as usize).build()?;
+        return Ok((vec![event], None));
+    }
+    let is_watched = scope.cgroup.is_some() || !opener.forbids_swaps && scope.tids.is_empty();
+    let births = is_watched.then(|| Sideband::open(Topic::Births));
+    let mut events = Vec::new();
+    for &tid in &scope.tids {
+        events.extend(opener.open(tid as i32, false)?);
+    }
+    let mut members = FxHashMap::default();
+    for pid in scope.processes() {
+        // Those of the first process that is still alive stay to the end.
+        let own = opener.open_process(pid, true)?;
+        if events.is_empty() || scope.cgroup.is_none() {
+            events.extend(own);
+            members.insert(pid, Vec::new());
+        } else {
+            members.insert(pid, own);
         }
+    }
+    if events.is_empty() {
+        // A thread that has ended carries the program as well as any, and names no process.
+        let carrier = thread::spawn(move || opener.open(0, false)).join();
+        events.extend(carrier.expect("it does not panic")?);
+    }
+    let watcher = (births.transpose()?).map(|births| {
+        let (flags, scope) = (Arc::<Flags>::default(), scope.clone());
+        Watcher {
+            note: scope.cgroup.as_ref().map_or(DESCENDANTS, |_| JOINERS),
+            flags: flags.clone(),
+            thread: Some(thread::spawn(move || {
+                watch(opener, &scope, members, births, &flags)
+            })),
+        }
+    });
+    Ok((events, watcher))
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.flags.should_stop.store(true, Relaxed);
+        self.thread.take().map(JoinHandle::join);
     }
 }
 
@@ -164,30 +195,54 @@ fn can_forbid_swaps() -> bool {
     (builder.sample(SampleFlag::READ | SampleFlag::TID).build()).is_ok()
 }
 
-/// Keeps events on the processes that inheritance misses, or cannot be trusted with.
 fn watch(
     opener: Opener,
     scope: &Scope,
     mut members: FxHashMap<u32, Vec<Counter>>,
-    stopped: &mpsc::Receiver<()>,
+    mut births: Sideband,
+    flags: &Flags,
 ) {
-    let (mut pause, mut has_warned) = (PAUSE, false);
-    while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+    // It races with the new process.
+    let _ = rustix::process::setpriority_process(None, -10);
+    let first: FxHashSet<_> = members.keys().copied().collect();
+    let mut has_warned = false;
+    let mut admit = |pid| {
+        let events = opener.open_process(pid, scope.cgroup.is_some());
+        if let Err(error) = &events
+            && !std::mem::replace(&mut has_warned, true)
+        {
+            terminal::warn(format!("cannot put a uprobe into process {pid}: {error}"));
+        }
+        events.unwrap_or_default()
+    };
+    let mut next_look = Instant::now() + PAUSE;
+    while !flags.should_stop.load(Relaxed) {
+        for news in births.wait(PAUSE) {
+            if let News::Born { pid, parent } = news
+                && members.contains_key(&parent)
+            {
+                // The first have events that are not inherited, and so swap with nobody.
+                if !opener.forbids_swaps && !first.contains(&parent) {
+                    flags.may_have_missed.store(true, Relaxed);
+                }
+                members.entry(pid).or_insert_with(|| admit(pid));
+            }
+        }
         let began = Instant::now();
-        let present = match scope.cgroup {
+        if began < next_look {
+            continue;
+        }
+        let present: FxHashSet<_> = match scope.cgroup {
             Some(_) => scope.processes().into_iter().collect(),
             None => with_descendants(members.keys().copied().collect()),
         };
-        pause = PAUSE.max(began.elapsed() * REST);
+        next_look = began + PAUSE.max(began.elapsed() * REST);
         for &pid in &present {
             members.entry(pid).or_insert_with(|| {
-                let events = opener.open_process(pid, scope.cgroup.is_some());
-                if let Err(error) = &events
-                    && !std::mem::replace(&mut has_warned, true)
-                {
-                    terminal::warn(format!("cannot put a uprobe into process {pid}: {error}"));
+                if scope.cgroup.is_some() {
+                    flags.may_have_missed.store(true, Relaxed);
                 }
-                events.unwrap_or_default()
+                admit(pid)
             });
         }
         // Only now, since closing an event closes the copies that children have of it.

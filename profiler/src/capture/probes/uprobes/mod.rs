@@ -1,162 +1,19 @@
-//! Putting uprobes into a target's processes and their descendants, and no others.
-//!
-//! A uprobe slows every process that it is in, whatever a BPF program then filters out. Only perf's
-//! inheritance takes one into a child before that runs, and a nameless probe of the uprobe PMU cannot
-//! be inherited: the kernel would read its path from the memory of whoever forks. So each of ours has
-//! a name in tracefs for as long as it is attached.
+//! Probes on the functions of programs: finding them, planning where the probes go, and putting
+//! those into a target's processes and no others.
 
 mod confine;
+mod definition;
+pub mod event;
+pub mod members;
+pub mod objects;
+pub mod plan;
+pub mod points;
+mod rows;
+pub mod select;
+pub mod sideband;
+pub mod x86_64;
 
-use std::{
-    fs::File,
-    io::{self, Write},
-    os::fd::{AsRawFd, OwnedFd},
-    path::Path,
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
+pub use self::{
+    confine::Uprobes,
+    definition::{Definition, Edge},
 };
-
-use anyhow::{Context, Result};
-use procfs::process::Process;
-use profiler_common::control::Cookie;
-use rustix::{
-    fs::{Mode, OFlags, openat},
-    mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen},
-};
-
-use self::confine::Confinement;
-use crate::{
-    capture::{Kernel, Scope},
-    error::Hint,
-};
-
-const GROUP: &str = "profiler";
-const DEFINITIONS: &str = "uprobe_events";
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Edge {
-    Entry,
-    Return,
-}
-
-/// Dropping it takes the probes out, which costs the kernel some 50 ms however many places it has.
-pub struct Uprobes {
-    // In the order in which they must be dropped.
-    _link: OwnedFd,
-    confinement: Confinement,
-    _definition: Definition,
-}
-
-impl Uprobes {
-    /// Runs `program` at each of `places`, which are files and offsets of functions in them.
-    ///
-    /// The program must still apply the target filter.
-    pub fn attach(
-        kernel: &mut Kernel,
-        scope: &Scope,
-        (program, cookie): (&str, Cookie),
-        edge: Edge,
-        places: &[(&Path, u64)],
-    ) -> Result<Self> {
-        let definition = Definition::new(edge, places)?;
-        let confinement = Confinement::new(definition.id()?, scope)
-            .context("cannot put a uprobe into the target")?;
-        Ok(Self {
-            _link: kernel.attach_to_event(program, confinement.carrier(), cookie)?,
-            confinement,
-            _definition: definition,
-        })
-    }
-
-    /// What the user should know about them.
-    pub fn note(&self) -> Option<&'static str> {
-        self.confinement.note
-    }
-}
-
-/// A named probe. It does nothing until an event is opened on it.
-struct Definition {
-    tracefs: OwnedFd,
-    name: String,
-}
-
-impl Definition {
-    fn new(edge: Edge, places: &[(&Path, u64)]) -> Result<Self> {
-        static MADE: AtomicU32 = AtomicU32::new(0);
-        let serial = MADE.fetch_add(1, Relaxed);
-        let definition = Self {
-            tracefs: mount_privately()
-                .context("cannot reach tracefs to define a uprobe")
-                .hint("uprobes need CAP_SYS_ADMIN: use sudo")?,
-            name: format!("p{}_{}", std::process::id(), fastrand::u32(..)),
-        };
-        if serial == 0 {
-            definition.remove_orphans();
-        }
-        let letter = if edge == Edge::Entry { 'p' } else { 'r' };
-        for (path, offset) in places {
-            let failed = || format!("cannot probe {}+{offset:#x}", path.display());
-            // The kernel splits a definition at spaces, which a path may have.
-            let file = File::open(path).with_context(failed)?;
-            let (name, fd) = (&definition.name, file.as_raw_fd());
-            definition
-                .command(&format!(
-                    "{letter}:{GROUP}/{name} /proc/self/fd/{fd}:{offset:#x}"
-                ))
-                .with_context(failed)
-                .hint("uprobes need root, and a kernel built with CONFIG_UPROBE_EVENTS")?;
-        }
-        Ok(definition)
-    }
-
-    fn id(&self) -> Result<u64> {
-        let path = format!("events/{GROUP}/{}/id", self.name);
-        let text = self.read(&path).context("cannot find our own uprobe")?;
-        Ok(text.trim().parse()?)
-    }
-
-    /// Those of profilers that were killed. The kernel refuses to remove one that is in use.
-    fn remove_orphans(&self) {
-        for line in self.read(DEFINITIONS).unwrap_or_default().lines() {
-            if let Some((GROUP, name)) =
-                (line.split([':', ' ']).nth(1)).and_then(|both| both.split_once('/'))
-                && let Some((pid, _)) = name.trim_start_matches('p').split_once('_')
-                && pid.parse().is_ok_and(|pid| Process::new(pid).is_err())
-            {
-                self.remove(name);
-            }
-        }
-    }
-
-    fn remove(&self, name: &str) {
-        if let Err(error) = self.command(&format!("-:{GROUP}/{name}")) {
-            log::debug!("cannot remove the uprobe {name}: {error}");
-        }
-    }
-
-    fn command(&self, line: &str) -> io::Result<()> {
-        self.open(DEFINITIONS, OFlags::WRONLY | OFlags::APPEND)?
-            .write_all(line.as_bytes())
-    }
-
-    fn read(&self, path: &str) -> io::Result<String> {
-        io::read_to_string(self.open(path, OFlags::RDONLY)?)
-    }
-
-    fn open(&self, path: &str, flags: OFlags) -> io::Result<File> {
-        Ok(openat(&self.tracefs, path, flags | OFlags::CLOEXEC, Mode::empty())?.into())
-    }
-}
-
-impl Drop for Definition {
-    fn drop(&mut self) {
-        self.remove(&self.name);
-    }
-}
-
-/// Writable, attached nowhere, and gone with its descriptor.
-fn mount_privately() -> io::Result<OwnedFd> {
-    let context = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
-    fsconfig_create(&context)?;
-    let flags = FsMountFlags::FSMOUNT_CLOEXEC;
-    Ok(fsmount(&context, flags, MountAttrFlags::empty())?)
-}

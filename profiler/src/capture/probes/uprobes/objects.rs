@@ -4,14 +4,15 @@ use std::{
     env,
     ffi::OsStr,
     fs::{self, File},
-    os::unix::{fs::MetadataExt, process::CommandExt},
+    os::unix::{ffi::OsStrExt, fs::MetadataExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
 use object::{
-    Architecture, Endianness, Object as _, ObjectSymbol, ReadCache, read::elf::ElfFile64,
+    Architecture, Endianness, Object as _, ObjectSymbol, ReadCache,
+    read::elf::{ElfFile64, ProgramHeader},
 };
 use procfs::process::{MMPermissions, MMapPath, Process};
 use rustc_hash::FxHashSet;
@@ -22,6 +23,14 @@ use crate::{
     process::Root,
     symbols::{Binary, Sources},
 };
+
+const LIBRARY_DIRS: [&str; 5] = [
+    "/usr/local/lib",
+    "/usr/lib/x86_64-linux-gnu",
+    "/lib/x86_64-linux-gnu",
+    "/usr/lib64",
+    "/usr/lib",
+];
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -37,9 +46,10 @@ pub struct Object {
 /// What an object's headers tell, far more cheaply than a [`Binary`].
 pub struct Traits {
     pub is_go: bool,
-    /// Those of the names asked about that it takes from another object, and that it has itself.
-    pub imports: Vec<&'static str>,
-    pub definitions: Vec<&'static str>,
+    /// Whether it has a function with one of the names asked about.
+    pub defines_any: bool,
+    /// The dynamic loader that it asks for.
+    loader: Option<PathBuf>,
 }
 
 impl Object {
@@ -51,6 +61,25 @@ impl Object {
             is_library,
             identity: (metadata.dev(), metadata.ino()),
         })
+    }
+
+    /// `name` is a path, a program on `PATH`, or a library such as `libc` or `libssl.so.3`.
+    pub fn find(name: &str) -> Option<Self> {
+        let listed =
+            |variable| env::split_paths(&env::var_os(variable).unwrap_or_default()).collect();
+        let (programs, mut libraries): (Vec<_>, Vec<_>) =
+            (listed("PATH"), listed("LD_LIBRARY_PATH"));
+        libraries.extend(LIBRARY_DIRS.map(PathBuf::from));
+        let exact = programs.iter().chain(&libraries).map(|dir| dir.join(name));
+        // A bare `libc.so` is a linker script, so only numbered names are tried.
+        let numbered = libraries.iter().flat_map(|dir| {
+            let stem = dir.join(name.trim_end_matches(".so"));
+            let pattern = glob::Pattern::escape(&stem.to_string_lossy()) + ".so.[0-9]*";
+            glob::glob(&pattern).into_iter().flatten().flatten()
+        });
+        let elsewhere = numbered.chain(exact).filter(|_| !name.contains('/'));
+        let mut candidates = [PathBuf::from(name)].into_iter().chain(elsewhere);
+        candidates.find_map(|path| Self::at(&std::path::absolute(path).ok()?, true))
     }
 
     /// Whether it is `libc.so.6`, say, given that or `libc.so` or `libc`.
@@ -76,23 +105,19 @@ impl Object {
             "{}: it is not for x86-64",
             failed()
         );
-        let mut traits = Traits {
+        let mut symbols = file.dynamic_symbols().chain(file.symbols());
+        let mut segments = file.elf_program_headers().iter();
+        let loader = segments.find_map(|one| one.interpreter(file.endian(), &cache).ok()?);
+        Ok(Traits {
             is_go: [".gopclntab", ".go.buildinfo"]
                 .iter()
                 .any(|name| file.section_by_name(name).is_some()),
-            imports: Vec::new(),
-            definitions: Vec::new(),
-        };
-        for symbol in file.dynamic_symbols().chain(file.symbols()) {
-            let own = symbol.name_bytes().unwrap_or_default();
-            let list = if symbol.is_undefined() {
-                &mut traits.imports
-            } else {
-                &mut traits.definitions
-            };
-            list.extend(names.iter().find(|name| name.as_bytes() == own));
-        }
-        Ok(traits)
+            defines_any: !names.is_empty()
+                && symbols.any(|symbol| {
+                    !symbol.is_undefined() && symbol.name().is_ok_and(|own| names.contains(&own))
+                }),
+            loader: loader.map(|path| OsStr::from_bytes(path).into()),
+        })
     }
 }
 
@@ -110,7 +135,7 @@ pub fn of_scope(scope: &Scope) -> Vec<Object> {
     objects
 }
 
-fn of_process(pid: u32) -> Option<Vec<Object>> {
+pub fn of_process(pid: u32) -> Option<Vec<Object>> {
     let program = Object::at(Path::new(&format!("/proc/{pid}/exe")), false)?;
     let maps = Process::new(pid as i32).ok()?.maps().ok()?;
     let code = maps.into_iter();
@@ -141,8 +166,12 @@ fn of_command(program: &OsStr) -> Vec<Object> {
         return Vec::new();
     };
     // Only the loader knows all its rules for finding libraries.
-    let mut ldd = Command::new("ldd");
-    ldd.arg("--").arg(&program.path).stdin(Stdio::null());
+    let Some(loader) = program.traits(&[]).ok().and_then(|traits| traits.loader) else {
+        return vec![program];
+    };
+    let mut ldd = Command::new(loader);
+    let path = fs::canonicalize(&program.path).unwrap_or(program.path.clone());
+    ldd.arg("--list").arg(path).stdin(Stdio::null());
     if let Some(user) = Invoker::behind_sudo() {
         ldd.uid(user.uid.as_raw()).gid(user.gid.as_raw());
     }

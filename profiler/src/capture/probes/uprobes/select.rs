@@ -1,18 +1,23 @@
-//! From `[OBJECT:]GLOB` to functions.
+//! From `[OBJECT:]GLOB` to functions, and the plan for probing them.
 
-use std::{collections::BTreeMap, path::Path, str::FromStr};
+use std::{collections::BTreeMap, ops::Range, path::Path, str::FromStr};
 
 use anyhow::{Result, anyhow};
 use indexmap::IndexMap;
 use profiler_common::calls::MAX_FUNCTIONS;
 
-use super::objects::{self, Object};
+use super::{
+    objects::{self, Object},
+    plan::{Caveat, Layout, Method, Need},
+    rows::{self, Row, as_shown},
+    x86_64::Planner,
+};
 use crate::{
     capture::Scope,
     error::{Usage, failure, hinted},
     event,
     symbols::{Binary, FunctionSymbol, Sources},
-    terminal::grouped,
+    terminal::{grouped, listed},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -26,10 +31,24 @@ pub struct Pattern {
 /// An object, and what was chosen from it.
 pub struct Selection {
     pub object: Object,
-    pub binary: Binary,
+    binary: Binary,
+    is_go: bool,
+    /// By offset.
     all: Vec<FunctionSymbol>,
     /// By offset. Each has the name under which it is shown.
-    pub functions: BTreeMap<u64, FunctionSymbol>,
+    functions: BTreeMap<u64, FunctionSymbol>,
+}
+
+/// How a [`Row`] is probed.
+pub struct Planned {
+    pub name: String,
+    pub full_name: String,
+    /// The offsets of its code.
+    pub extents: Vec<Range<u64>>,
+    /// `None` if it is not.
+    pub method: Option<Method>,
+    /// Each with the name to show beside it.
+    pub caveats: Vec<(Caveat, String)>,
 }
 
 impl FromStr for Pattern {
@@ -52,8 +71,18 @@ impl FromStr for Pattern {
 }
 
 impl Pattern {
+    pub fn exact(object: &str, function: &str) -> Self {
+        Self {
+            object: Some(object.into()),
+            text: function.into(),
+            glob: None,
+        }
+    }
+
     fn matches(&self, function: &FunctionSymbol) -> bool {
-        [&function.name, &function.symbol].iter().any(|&name| {
+        let untagged = without_abi_tags(&function.name);
+        let names = [&function.name, &function.symbol].into_iter();
+        names.chain(&untagged).any(|name| {
             *name == self.text || self.glob.as_ref().is_some_and(|glob| glob.matches(name))
         })
     }
@@ -70,7 +99,7 @@ impl Pattern {
         let loaded = running.iter().filter(|object| object.is_called(name));
         let mut found: Vec<_> = loaded.cloned().collect();
         if found.is_empty() {
-            found.extend(event::probe::find_object(name).and_then(|path| Object::at(&path, true)));
+            found.extend(Object::find(name));
         }
         if found.is_empty() {
             let what = format!("cannot find a program or library called {name:?}");
@@ -138,7 +167,7 @@ pub fn select(patterns: &[Pattern], scope: &Scope, sources: &Sources) -> Result<
 
 impl Selection {
     fn open(object: Object, sources: &Sources) -> Result<Self> {
-        object.traits(&[]).map_err(|error| {
+        let traits = object.traits(&[]).map_err(|error| {
             hinted(
                 error,
                 "for a script or a wrapper, name the real program: -f OBJECT:GLOB",
@@ -153,6 +182,7 @@ impl Selection {
         Ok(Self {
             object,
             binary,
+            is_go: traits.is_go,
             all,
             functions: BTreeMap::new(),
         })
@@ -172,25 +202,67 @@ impl Selection {
         }
         is_found
     }
+
+    pub fn rows(&self) -> Vec<Row<'_>> {
+        rows::rows(&self.binary, self.functions.values())
+    }
+
+    /// The rows that can be probed are numbered on from `first`.
+    pub fn plan(&self, rows: Vec<Row<'_>>, first: u32, need: Need) -> (Layout, Vec<Planned>) {
+        let symbols = Vec::from_iter(rows.iter().flat_map(|row| row.symbols.iter().copied()));
+        let mut planner = Planner::new(&self.binary, self.is_go, symbols.into_iter());
+        let (mut all, mut number) = (Vec::new(), first);
+        for row in &rows {
+            let (mut method, mut caveats) = (None, Vec::new());
+            for symbol in &row.symbols {
+                let added = planner.add(symbol, number, need);
+                method = method.or(added.ok());
+                let caveat = added.map_or_else(Some, |method| method.caveat);
+                caveats.extend(caveat.map(|caveat| (caveat, row.name.clone())));
+                let others = self.other_names(symbol);
+                if !others.is_empty() {
+                    let both = format!("{} (also {})", row.name, listed(others, 3));
+                    caveats.push((Caveat::Folded, both));
+                }
+            }
+            number += u32::from(method.is_some());
+            let extent = |symbol: &&FunctionSymbol| self.binary.extent(symbol.offset);
+            all.push(Planned {
+                name: row.name.clone(),
+                full_name: row.full_name.clone(),
+                extents: row.symbols.iter().filter_map(extent).collect(),
+                method,
+                caveats,
+            });
+        }
+        let layout = Layout {
+            path: self.object.path.clone(),
+            points: planner.points,
+        };
+        (layout, all)
+    }
+
+    /// Those of functions that a linker has folded into this one. A library's private names for it,
+    /// such as `__libc_malloc`, are left out.
+    fn other_names(&self, function: &FunctionSymbol) -> Vec<&str> {
+        let is_alias = |one: &str, of: &str| {
+            one.contains(of) && (one.starts_with('_') || one.starts_with(&format!("{of}.")))
+        };
+        let from = self.all.partition_point(|one| one.offset < function.offset);
+        let here = self.all[from..].iter();
+        let here = here.take_while(|one| one.offset == function.offset);
+        let own = &*function.name;
+        (here.map(|one| &*one.name))
+            .filter(|&name| name != own && !is_alias(name, own) && !is_alias(own, name))
+            .collect()
+    }
 }
 
-/// Compilers make pieces and copies of a function, and mark each with a suffix.
-fn as_shown(mut function: FunctionSymbol) -> Option<FunctionSymbol> {
-    const COPIES: [&str; 4] = [".constprop.", ".isra.", ".lto_priv.", ".llvm."];
-    let symbol = &function.symbol;
-    // A cold piece is jumped to, not called.
-    if symbol.ends_with(".cold") || symbol.contains(".cold.") {
-        return None;
-    }
-    let suffixes = COPIES.iter().chain(&[".part."]);
-    if let Some(end) = suffixes.filter_map(|mark| function.name.find(mark)).min() {
-        function.name.truncate(end);
-    }
-    // This piece is called by the rest of the function, which must not count as a second call.
-    if symbol.contains(".part.") {
-        function.name += ".part";
-    }
-    Some(function)
+/// `name` as its source has it, if the compiler has added a tag such as `[abi:cxx11]`.
+fn without_abi_tags(name: &str) -> Option<String> {
+    let (first, rest) = name.split_once("[abi:")?;
+    let after_tags = rest.split("[abi:").filter_map(|part| part.split_once(']'));
+    Some(after_tags.fold(first.to_owned(), |all, (_, after)| all + after))
 }
 
 fn no_match<'a>(
@@ -233,19 +305,8 @@ mod tests {
     }
 
     #[test]
-    fn copies_share_their_originals_name_and_pieces_do_not() {
-        let shown = |symbol: &str| {
-            let function = FunctionSymbol {
-                offset: 0,
-                name: symbol.into(),
-                symbol: symbol.into(),
-                indirect: false,
-            };
-            as_shown(function).map(|function| function.name)
-        };
-        assert_eq!(shown("f.constprop.0.isra.0").unwrap(), "f");
-        assert_eq!(shown("f.part.0.isra.0").unwrap(), "f.part");
-        assert_eq!(shown("main.work").unwrap(), "main.work");
-        assert_eq!(shown("f.cold"), None);
+    fn abi_tags_can_be_left_out_wherever_they_stand() {
+        let plain = without_abi_tags("app::Name[abi:v2]::text[abi:cxx11]");
+        assert_eq!(plain.unwrap(), "app::Name::text");
     }
 }

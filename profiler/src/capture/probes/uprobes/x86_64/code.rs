@@ -1,6 +1,6 @@
 //! An object's instructions, by the addresses that its linker gave them.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use iced_x86::{
     Code as Opcode, Decoder, DecoderOptions, EncodingKind, FlowControl, Instruction,
@@ -10,6 +10,7 @@ use iced_x86::{
 use crate::symbols::Binary;
 
 const LONGEST_INSTRUCTION: u64 = 15;
+const MAX_REACHED: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub struct Code<'a>(pub &'a Binary);
@@ -46,11 +47,35 @@ impl Code<'_> {
         let starts_one = |address| body.binary_search_by_key(&address, Instruction::ip).is_ok();
         let is_sound = |op: &Instruction| {
             let inner = target(op).filter(|address| extent.contains(address));
-            // Compilers emit nothing privileged but the `hlt` after a call that never returns.
-            let is_plausible = !op.is_privileged() || op.mnemonic() == Mnemonic::Hlt;
-            !op.is_invalid() && is_plausible && inner.is_none_or(starts_one)
+            is_plausible(op) && inner.is_none_or(starts_one)
         };
         body.iter().all(is_sound).then_some(body)
+    }
+
+    /// What can be reached from `start` in code that has neither symbols nor unwind data, as
+    /// musl's inner functions. `None` unless every path is known, and no two instructions overlap.
+    pub fn reached(self, start: u64) -> Option<Vec<Instruction>> {
+        let (mut waiting, mut found) = (vec![start], BTreeMap::new());
+        while let Some(address) = waiting.pop() {
+            if found.contains_key(&address) || self.extent(address).is_some() {
+                continue;
+            }
+            let op = self.at(address).filter(|_| found.len() < MAX_REACHED)?;
+            // Zeros decode as this `add`.
+            if !is_plausible(&op) || op.code() == Opcode::Add_rm8_r8 {
+                return None;
+            }
+            waiting.extend(successors(&op));
+            found.insert(address, op);
+        }
+        let body: Vec<_> = found.into_values().collect();
+        (body.is_sorted_by(|one, next| one.next_ip() <= next.ip())).then_some(body)
+    }
+
+    /// The name of the function at `address`, or of the one that the stub there leads to.
+    pub fn name(self, address: u64) -> Option<String> {
+        let place = self.0.places(self.0.offset(address)?).pop()?;
+        Some(place.function.trim_end_matches("@plt").to_owned())
     }
 
     /// The name of the function in another object that the stub at `address` leads to.
@@ -70,6 +95,28 @@ impl Code<'_> {
 /// Where a direct jump or call goes.
 pub fn target(op: &Instruction) -> Option<u64> {
     (op.op0_kind() == OpKind::NearBranch64).then(|| op.near_branch_target())
+}
+
+/// Where the same call can go on after `op`, apart from the targets of an indirect jump.
+pub fn successors(op: &Instruction) -> impl Iterator<Item = u64> + use<> {
+    let falls_through = match op.flow_control() {
+        FlowControl::Next => op.mnemonic() != Mnemonic::Hlt,
+        FlowControl::Call | FlowControl::IndirectCall | FlowControl::ConditionalBranch => true,
+        FlowControl::XbeginXabortXend => true,
+        _ => false,
+    };
+    let jump = target(op).filter(|_| !op.is_call_near());
+    jump.into_iter().chain(falls_through.then(|| op.next_ip()))
+}
+
+/// Compilers emit nothing privileged but the `hlt` after a call that never returns.
+fn is_plausible(op: &Instruction) -> bool {
+    !op.is_invalid() && (!op.is_privileged() || op.mnemonic() == Mnemonic::Hlt)
+}
+
+/// Whether it takes next to no time, and always goes on to the next instruction.
+pub fn is_brief(op: &Instruction) -> bool {
+    op.flow_control() == FlowControl::Next && !op.is_string_instruction() && !op.is_privileged()
 }
 
 pub fn is_plain_return(op: &Instruction) -> bool {
@@ -99,12 +146,17 @@ pub fn can_be_probed(op: &Instruction) -> bool {
     op.encoding() == EncodingKind::Legacy && !has_bad_prefix && !traps && !op.is_privileged()
 }
 
-pub fn writes(op: &Instruction, registers: &[Register]) -> bool {
+/// The whole registers that it changes.
+pub fn written(op: &Instruction) -> Vec<Register> {
     let mut factory = InstructionInfoFactory::new();
-    factory.info(op).used_registers().iter().any(|used| {
-        !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-            && registers.contains(&used.register().full_register())
-    })
+    let used = factory.info(op).used_registers().iter();
+    used.filter(|used| !matches!(used.access(), OpAccess::Read | OpAccess::CondRead))
+        .map(|used| used.register().full_register())
+        .collect()
+}
+
+pub fn writes(op: &Instruction, registers: &[Register]) -> bool {
+    written(op).iter().any(|one| registers.contains(one))
 }
 
 /// How many bytes a `sub` or `add` of a constant takes from the stack.

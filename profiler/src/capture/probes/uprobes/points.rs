@@ -2,56 +2,47 @@
 
 use std::{
     collections::BTreeMap,
-    path::{Path, PathBuf},
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     thread::{self, JoinHandle},
     time::Instant,
 };
 
-use anyhow::{Context, Result};
-use aya::maps::HashMap;
-use procfs::{KernelVersion, process::Process};
+use anyhow::{Context, Result, bail};
+use aya::maps::{HashMap, Map, MapData};
+use procfs::process::Process;
 use profiler_common::{
     calls::point::{Point, PointKey, PointSettings, REHEARSAL, action},
     control::Cookie,
 };
 
-use super::x86_64::{
-    Exit, Method,
-    stand_ins::{self, StandIn},
+use super::{
+    Definition, Edge, Uprobes,
+    plan::{Exit, Layout, Method},
+    x86_64::{
+        hijack,
+        stand_ins::{self, StandIn},
+    },
 };
-use crate::capture::{
-    Kernel, Scope, Setup,
-    probes::uprobes::{Edge, Uprobes},
-};
+use crate::capture::{Kernel, Scope, Setup};
 
 const MAX_POINTS: u32 = 1 << 16;
-
-/// The probes of one object.
-pub struct Layout {
-    pub path: PathBuf,
-    /// By offset.
-    pub points: BTreeMap<u64, Point>,
-}
-
-/// The programs that serve a set of points.
-#[derive(Clone, Copy)]
-pub struct Programs {
-    pub at_point: &'static str,
-    pub at_return: &'static str,
-}
 
 /// What probes add to a call, in nanoseconds.
 #[derive(Clone, Copy, Default)]
 pub struct Prices {
-    entry: u64,
-    step: u64,
+    pub trap: u64,
+    pub step: u64,
     return_probe: u64,
 }
 
-/// Probes in place. Dropping this waits until they are gone.
-#[derive(Default)]
+/// The programs that serve points, and the probes in place. Dropping this waits until they are gone.
 pub struct Points {
-    attached: Vec<Uprobes>,
+    table: HashMap<MapData, PointKey, Point>,
+    at_point: OwnedFd,
+    at_return: Option<OwnedFd>,
+    attached: Vec<(u32, Uprobes)>,
     leaving: Vec<JoinHandle<()>>,
 }
 
@@ -59,65 +50,82 @@ pub fn configure(setup: &mut Setup) -> Result<()> {
     let settings = PointSettings {
         dispatched_probe: setup.btf.offset("uprobe_dispatch_data.tu")?,
         probe_offset: setup.btf.offset("trace_uprobe.offset")?,
+        signal_stack: setup.btf.offset("task_struct.sas_ss_sp")?,
     };
     setup.set_global("POINT_SETTINGS", &settings);
     setup.set_map_size("POINTS", MAX_POINTS);
     Ok(())
 }
 
-/// From Linux 6.11 the trampoline of a return probe makes a system call, and until that was exempted
-/// from seccomp, it crashed programs in containers.
-pub fn can_have_return_probes() -> bool {
-    KernelVersion::current().is_ok_and(|version| {
-        let version = (version.major, version.minor, version.patch);
-        !matches!(version, (6, 11, _) | (6, 12, ..14) | (6, 13, ..3))
-    })
-}
-
 impl Prices {
     pub fn of(&self, method: Method) -> u64 {
+        let point = |is_stepped| self.trap + if is_stepped { self.step } else { 0 };
         let exit = match method.exit {
             Exit::Unseen | Exit::AtEntry => 0,
             Exit::ReturnProbe => self.return_probe,
-            Exit::Instructions => self.entry + self.step,
+            Exit::Instructions { is_stepped } => point(is_stepped),
         };
-        self.entry + if method.is_stepped { self.step } else { 0 } + exit
+        point(method.is_stepped) + exit
     }
 }
 
 impl Points {
-    /// `object` numbers the layout.
-    pub fn attach(
-        &mut self,
-        kernel: &mut Kernel,
-        scope: &Scope,
-        programs: Programs,
-        (object, layout): (u32, &Layout),
-    ) -> Result<()> {
-        let mut table: HashMap<_, PointKey, Point> = kernel.map("POINTS")?.try_into()?;
+    /// It needs the kernel side no further, and so can go to another thread.
+    pub fn new(kernel: &mut Kernel, at_point: &str, at_return: Option<&str>) -> Result<Self> {
+        let Map::HashMap(table) = kernel.map("POINTS")? else {
+            bail!("the kernel side has no table of points");
+        };
+        let table = MapData::from_fd(table.fd().as_fd().try_clone_to_owned()?)?;
+        let mut program =
+            |name| -> Result<_> { Ok(kernel.program(name)?.fd()?.as_fd().try_clone_to_owned()?) };
+        Ok(Self {
+            table: Map::HashMap(table).try_into()?,
+            at_point: program(at_point)?,
+            at_return: at_return.map(program).transpose()?,
+            attached: Vec::new(),
+            leaving: Vec::new(),
+        })
+    }
+
+    /// Gives the number by which it can be removed.
+    pub fn attach(&mut self, scope: &Scope, layout: &Layout) -> Result<u32> {
+        static OBJECTS: AtomicU32 = AtomicU32::new(0);
+        let object = OBJECTS.fetch_add(1, Relaxed);
+        self.attach_as(object, scope, layout).map(|()| object)
+    }
+
+    fn attach_as(&mut self, object: u32, scope: &Scope, layout: &Layout) -> Result<()> {
         for (&offset, point) in &layout.points {
             let object = object.into();
-            (table.insert(PointKey { object, offset }, point, 0))
+            (self.table.insert(PointKey { object, offset }, point, 0))
                 .context("the functions have more return instructions than can be probed")?;
         }
         for (program, edge, wanted) in [
-            (programs.at_return, Edge::Return, action::HIJACK),
-            (programs.at_point, Edge::Entry, u32::MAX),
+            (self.at_return.as_ref(), Edge::Return, action::HIJACK),
+            (Some(&self.at_point), Edge::Entry, u32::MAX),
         ] {
             let points = layout.points.iter();
             let places = points.filter(|(_, point)| point.actions & wanted != 0);
             let places: Vec<_> = places.map(|(&offset, _)| (&*layout.path, offset)).collect();
-            if !places.is_empty() {
-                let program = (program, Cookie::new(0, object));
-                let probes = Uprobes::attach(kernel, scope, program, edge, &places)?;
-                self.attached.push(probes);
+            if let Some(program) = program.filter(|_| !places.is_empty()) {
+                let probes = Uprobes::insert(Definition::new(edge, &places)?, scope)?;
+                let probes = probes.running(program.as_fd(), Cookie::new(0, object))?;
+                self.attached.push((object, probes));
             }
         }
         Ok(())
     }
 
     pub fn note(&self) -> Option<&'static str> {
-        self.attached.iter().find_map(Uprobes::note)
+        self.attached.iter().find_map(|(_, probes)| probes.note())
+    }
+
+    pub fn remove(&mut self, object: u32) {
+        self.attached.retain(|(number, _)| *number != object);
+        let keys = self.table.keys().flatten();
+        for key in Vec::from_iter(keys.filter(|key| key.object == object.into())) {
+            let _ = self.table.remove(&key);
+        }
     }
 
     /// Returns at once. The kernel takes tens of milliseconds over each attachment.
@@ -126,15 +134,10 @@ impl Points {
         (self.leaving).extend(attached.map(|probes| thread::spawn(move || drop(probes))));
     }
 
-    /// Times `programs` on stand-ins, which they know as `function`. Call it before any `attach`.
-    pub fn rehearse(
-        &mut self,
-        kernel: &mut Kernel,
-        programs: Programs,
-        function: u32,
-    ) -> Result<Prices> {
+    /// Times the programs on stand-ins, which they know as `function`. Call it before any `attach`.
+    pub fn rehearse(&mut self, function: u32) -> Result<Prices> {
         use action::{ENTER, FOLLOW, HIJACK};
-        let hijack = if can_have_return_probes() {
+        let hijack = if self.at_return.is_some() && hijack::kernel_allows() {
             FOLLOW | HIJACK
         } else {
             0
@@ -158,7 +161,7 @@ impl Points {
             let point = Point {
                 actions,
                 function,
-                depth: 0,
+                ..Point::default()
             };
             (layout.points).insert(address - map.address.0 + map.offset, point);
         }
@@ -166,13 +169,13 @@ impl Points {
             tids: vec![nix::unistd::gettid().as_raw() as u32],
             ..Scope::default()
         };
-        self.attach(kernel, &ourselves, programs, (REHEARSAL, &layout))?;
-        let [entry, stepped, hijacked] = cast.map(|(stand_in, _)| time(stand_in));
+        self.attach_as(REHEARSAL, &ourselves, &layout)?;
+        let [trap, stepped, hijacked] = cast.map(|(stand_in, _)| time(stand_in));
         self.detach();
         Ok(Prices {
-            entry,
-            step: stepped.saturating_sub(entry),
-            return_probe: hijacked.saturating_sub(entry),
+            trap,
+            step: stepped.saturating_sub(trap),
+            return_probe: hijacked.saturating_sub(trap),
         })
     }
 }
