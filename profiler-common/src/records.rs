@@ -25,7 +25,8 @@ pub enum Kind {
     KernelStack,
     /// [`SampleHead`], then whatever its probe adds.
     Sample,
-    /// A [`Header`] alone: the slot's mappings follow, replacing those sent before.
+    /// [`Word`]: the slot's mappings follow, replacing those sent before. It is 1 if the slot's
+    /// copied stack may point into others.
     Mappings,
     /// [`MappingRecord`].
     Mapping,
@@ -80,6 +81,11 @@ pub struct FileIdentity {
     pub inode: u64,
     /// For anonymous code: the address that offsets count from.
     pub size: u64,
+    /// A hash of the inode's address and generation. Numbers are used again, and btrfs has the
+    /// same ones in each subvolume.
+    pub instance: u64,
+    /// The time of the inode's last change, which no tool can set back; 0 once it is deleted.
+    pub changed_ns: u64,
     pub modified_seconds: u64,
     pub modified_nanoseconds: u32,
     /// In the kernel's encoding: the major number above 20 bits of minor.
@@ -94,11 +100,16 @@ pub struct CodeKey {
     pub epoch: u32,
 }
 
+/// Userspace sets this bit in a [`CodeKey`]'s id to have the code announced again, under that id, by
+/// whichever process next runs it.
+pub const ANNOUNCE_AGAIN: CodeId = 1 << 31;
+
 /// Tells a process's root directory from any other.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct RootIdentity {
     pub mount: u64,
+    /// 0 for the mount's own root, whose number overlayfs hides.
     pub inode: u64,
 }
 
@@ -112,6 +123,8 @@ pub struct CodeHead {
     pub header: Header,
     pub key: CodeKey,
     pub root: RootIdentity,
+    /// The id of the mount that the process reached the file through.
+    pub mount: u64,
     /// The mapping in which it was seen, for `/proc/TID/map_files`.
     pub start: u64,
     pub end: u64,
@@ -191,5 +204,5 @@ pub const MAX_COPY_BYTES: u64 = KEPT_PAGES as u64 * PAGE_BYTES;
 /// For each slot, userspace keeps the last whole page that was sent with each page number modulo this.
 pub const KEPT_PAGES: usize = 512;
 
-const _: () = assert!(size_of::<CodeHead>() == 104 && size_of::<SampleHead>() == 80);
+const _: () = assert!(size_of::<CodeHead>() == 128 && size_of::<SampleHead>() == 80);
 map_types!(CodeKey);

@@ -2,14 +2,17 @@
 
 use profiler_common::{
     arch::PAGE_BYTES,
-    frame::{CODE_ID_MASK, CodeId, Frame, NO_CODE, OFFSET_MASK},
+    frame::{CODE_ID_MASK, CodeId, Frame, NO_CODE, OFFSET_MASK, mix},
     layout::Member,
-    records::{CodeHead, FileIdentity, Kind, MAX_PATH_BYTES, Mapping, RootIdentity, code_kind},
+    records::{
+        ANNOUNCE_AGAIN, CodeHead, FileIdentity, Kind, MAX_PATH_BYTES, Mapping, RootIdentity,
+        code_kind,
+    },
 };
 
 use crate::{
     bpf::{self, Flow, opaque, repeat},
-    kernel::{get, offset, read_string_into},
+    kernel::{get, has, offset, read_string_into},
     maps::{CODES, CONTROL, entry, value},
     python,
     ring::{self, Urgency},
@@ -18,6 +21,11 @@ use crate::{
 };
 
 const VM_EXEC: u64 = 4;
+const VM_SHARED: u64 = 8;
+const VM_MAYSHARE: u64 = 0x80;
+const VM_HUGETLB: u64 = 0x40_0000;
+/// `I_CTIME_QUERIED` shares a word with the nanoseconds.
+const NANOSECONDS_MASK: u32 = u32::MAX >> 1;
 const MAX_NAME_BYTES: usize = 256;
 const MAX_PATH_PARTS: u32 = 256;
 
@@ -45,7 +53,8 @@ impl Announcement {
 #[inline(never)]
 pub fn identify(slot: &mut Slot, address: u64) -> bool {
     let (vma, mm) = (slot.search.vma, slot.mappings.mm);
-    if get::<u64>(vma, Member::VmaFlags) & VM_EXEC == 0 || get::<u64>(vma, Member::VmaMm) != mm {
+    let flags: u64 = get(vma, Member::VmaFlags);
+    if flags & VM_EXEC == 0 || get::<u64>(vma, Member::VmaMm) != mm {
         return false;
     }
     let head = &mut slot.announcement.record.head;
@@ -60,6 +69,9 @@ pub fn identify(slot: &mut Slot, address: u64) -> bool {
     let mut end = head.end;
 
     let mut file: u64 = get(vma, Member::VmaFile);
+    if file != 0 && is_mere_memory(file, flags) {
+        file = 0;
+    }
     if file != 0 {
         head.key.kind = code_kind::FILE;
         mapping.first.0 = get::<u64>(vma, Member::VmaPageOffset) * PAGE_BYTES;
@@ -98,10 +110,11 @@ pub fn identify(slot: &mut Slot, address: u64) -> bool {
         read_identity(&mut head.key.identity, file);
     }
     head.key.epoch = slot.epoch as u32;
-    let id = match value(&CODES, &head.key) {
-        Some(id) => *id,
-        None => announce(slot, file),
-    };
+    let mut id = value(&CODES, &head.key).map_or(ANNOUNCE_AGAIN, |id| *id);
+    if opaque(id.into()) >= ANNOUNCE_AGAIN.into() {
+        head.id = id & CODE_ID_MASK;
+        id = announce(slot, file);
+    }
     if id == NO_CODE {
         slot.has_failed = 1;
         return false;
@@ -112,20 +125,43 @@ pub fn identify(slot: &mut Slot, address: u64) -> bool {
     true
 }
 
-#[inline(always)]
+/// Shared memory, huge pages and `/dev/zero` have a file too, but what runs there was generated.
+/// No loader maps a program so that writes could reach it.
+#[inline(never)]
+fn is_mere_memory(file: u64, flags: u64) -> bool {
+    let inode: u64 = get(file, Member::FileInode);
+    flags & VM_SHARED != 0
+        || get::<u64>(inode, Member::InodeSize) == 0
+        || (flags & (VM_MAYSHARE | VM_HUGETLB) != 0 && get::<u32>(inode, Member::InodeLinks) == 0)
+}
+
+#[inline(never)]
 fn read_identity(identity: &mut FileIdentity, file: u64) {
     let inode: u64 = get(file, Member::FileInode);
     identity.inode = get(inode, Member::InodeNumber);
     identity.size = get(inode, Member::InodeSize);
     identity.modified_seconds = get(inode, Member::InodeSeconds);
     identity.modified_nanoseconds = get(inode, Member::InodeNanoseconds);
+    identity.instance = mix(
+        mix(0, inode),
+        get::<u32>(inode, Member::InodeGeneration).into(),
+    );
+    let changed_ns = get::<u64>(inode, Member::InodeChangeSeconds)
+        .wrapping_mul(1_000_000_000)
+        .wrapping_add(
+            (get::<u32>(inode, Member::InodeChangeNanoseconds) & NANOSECONDS_MASK).into(),
+        );
+    // All ones unless there is no link. A branch would double the verifier's work.
+    let links = opaque(get::<u32>(inode, Member::InodeLinks).into());
+    identity.changed_ns = changed_ns & opaque((links.wrapping_neg() as i64 >> 63) as u64);
     identity.device = get(
         get(inode, Member::InodeSuperblock),
         Member::SuperblockDevice,
     );
 }
 
-/// Two CPUs may announce the same code at once. Both ids are then good.
+/// Keeps the id in the record, if there is one. Two CPUs may announce the same code at once. Both
+/// ids are then good.
 #[inline(never)]
 fn announce(slot: &mut Slot, file: u64) -> CodeId {
     let Some(control) = entry(&CONTROL, 0) else {
@@ -136,24 +172,20 @@ fn announce(slot: &mut Slot, file: u64) -> CodeId {
     let fs: u64 = get(task.0, Member::TaskFs);
     announcement.root_dentry = get(fs, Member::FsRootDentry);
     announcement.root_mount = get::<u64>(fs, Member::FsRootMount) - offset(Member::MountPublic);
-    announcement.dentry = get(file, Member::FileDentry);
-    announcement.mount = get::<u64>(file, Member::FileMount) - offset(Member::MountPublic);
+    find_path(announcement, file);
     announcement.length = 0;
 
     let head = &mut announcement.record.head;
     let ids = task.ids();
     (head.header, head.pid, head.tid) = (header, ids.pid, ids.tid);
-    head.id = (bpf::add(&mut control.last_code_id, 1) + 1) as CodeId & CODE_ID_MASK;
+    if head.id == NO_CODE {
+        head.id = (bpf::add(&mut control.last_code_id, 1) + 1) as CodeId & CODE_ID_MASK;
+    }
+    head.mount = get::<u32>(announcement.mount, Member::MountId).into();
     head.inner_pid = task.inner_pid();
     head.uid = get(get(task.0, Member::TaskCred), Member::CredUid);
     head.bytes_within_root = u32::MAX;
-    head.root = RootIdentity {
-        mount: get::<u32>(announcement.root_mount, Member::MountId).into(),
-        inode: get(
-            get(announcement.root_dentry, Member::DentryInode),
-            Member::InodeNumber,
-        ),
-    };
+    head.root = identify_root(announcement.root_mount, announcement.root_dentry);
     if file != 0 {
         let announcement = &mut *announcement;
         repeat(MAX_PATH_PARTS, move |_| climb(announcement));
@@ -166,6 +198,38 @@ fn announce(slot: &mut Slot, file: u64) -> CodeId {
     let head = &announcement.record.head;
     let _ = CODES.insert(head.key, head.id, 0);
     head.id
+}
+
+#[inline(always)]
+fn identify_root(mount: u64, dentry: u64) -> RootIdentity {
+    let inode = get(get(dentry, Member::DentryInode), Member::InodeNumber);
+    let is_whole_mount = dentry == get::<u64>(mount, Member::MountRoot);
+    RootIdentity {
+        mount: get::<u32>(mount, Member::MountId).into(),
+        inode: if is_whole_mount { 0 } else { inode },
+    }
+}
+
+/// A file of an overlay is mapped from one of its layers. Since Linux 6.7 that file's own path is
+/// within the layer, and the one that the process knows follows it, in a `struct backing_file`.
+#[inline(never)]
+fn find_path(path: &mut Announcement, file: u64) {
+    path.dentry = get(file, Member::FileDentry);
+    path.mount = get::<u64>(file, Member::FileMount) - offset(Member::MountPublic);
+    if !has(Member::FileOverlayDentry) {
+        return;
+    }
+    let dentry: u64 = get(file, Member::FileOverlayDentry);
+    let mount = get::<u64>(file, Member::FileOverlayMount) - offset(Member::MountPublic);
+    // The flag that tells has another value in each version. But what follows any other file is no
+    // pair of a mount and a dentry of one file system.
+    let superblock: u64 = get(dentry, Member::DentrySuperblock);
+    if superblock != 0
+        && superblock == get::<u64>(mount, Member::MountSuperblock)
+        && superblock == get::<u64>(get(mount, Member::MountRoot), Member::DentrySuperblock)
+    {
+        (path.dentry, path.mount) = (dentry, mount);
+    }
 }
 
 /// Adds one directory level to the path, or crosses one mount point.

@@ -39,12 +39,10 @@ impl UserMemory for CurrentProcess {
 pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
     let sp = slot.resume.cursor.registers.get(SP);
     slot.resume.header = slot.header(Kind::Resume);
-    if !ring::has_room_for(0)
-        || !mappings::send_all(slot)
-        || !ring::send(&slot.resume, Urgency::Later)
-    {
+    if !ring::has_room_for(0) || !ring::send(&slot.resume, Urgency::Later) {
         return false;
     }
+    mappings::begin_copy(slot);
     slot.has_failed = 0;
     let alternate: u64 = get(slot.mappings.task, Member::TaskSignalStack);
     let alternate_end =
@@ -65,7 +63,7 @@ pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
         send_from(slot, slot.position, u64::MAX, memory);
     }
     uprobes::send_return_addresses(slot);
-    slot.has_failed == 0
+    slot.has_failed == 0 && mappings::send_for_copy(slot)
 }
 
 /// Sends the stack from `sp` to `limit`, or to its top.
@@ -142,11 +140,26 @@ fn send_page(slot: &mut Slot, memory: impl UserMemory) -> Flow {
         value: start,
     };
     let bytes = &mut bytemuck::bytes_of_mut(&mut record.tail)[..length as usize];
-    if memory.read_into(bytes, start) && !send_unless_known(&mut slot.window, length) {
+    if !memory.read_into(bytes, start) {
+        return Flow::Continue;
+    }
+    if !send_unless_known(&mut slot.window, length) {
         slot.has_failed = 1;
         return Flow::Break;
     }
+    note_addresses(slot, length);
     Flow::Continue
+}
+
+#[inline(never)]
+fn note_addresses(slot: &mut Slot, length: u64) {
+    if slot.mappings.wanted.is_open() {
+        repeat(length as u32 / 8, move |index| {
+            let word = *element(&mut slot.window.page.tail, index.into());
+            slot.mappings.wanted.add(word);
+            Flow::Continue
+        });
+    }
 }
 
 /// Most of a large stack stays as it is from one sample to the next, and would soon fill the ring.

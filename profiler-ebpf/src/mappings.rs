@@ -1,23 +1,28 @@
 //! The executable mappings of the process being walked, as far as the walk has needed them.
 
 use profiler_common::{
+    arch::{PAGE_BYTES, PT_REGS_BYTES},
     frame::mix,
     layout::Member,
-    records::{Kind, Mapping, MappingRecord},
+    records::{Kind, Mapping, MappingRecord, Word},
 };
 
 use crate::{
-    bpf::{Flow, element, repeat},
+    bpf::{Flow, element, fresh, repeat},
     code,
-    kernel::{Typed, has},
+    kernel::{Typed, get, has},
     ring::{self, Urgency},
     slot::Slot,
     vma,
 };
 
 const REMEMBERED: usize = 8;
-/// Twice the default of `vm.max_map_count`, since gaps count too.
-const MAX_TREE_ENTRIES: u32 = 1 << 17;
+/// A copied stack comes with all of a process's code if it has no more mappings than this. They
+/// then serve every copy until they change. Otherwise it comes with those that it points into.
+const FEW_MAPPINGS: u32 = 128;
+/// A stack that points into more pages than this gets all mappings after all, up to the next limit.
+const MAX_WANTED: usize = 1024;
+const MAX_MAPPINGS_SENT: u32 = 2048;
 
 #[repr(C)]
 pub struct Mappings {
@@ -32,6 +37,46 @@ pub struct Mappings {
     pub current: Mapping,
     recent: [Mapping; REMEMBERED],
     next: u64,
+    pub wanted: Wanted,
+}
+
+/// The words of a copied stack that may be addresses, one for each page.
+#[repr(C)]
+pub struct Wanted {
+    /// 1 while they are being gathered.
+    is_open: u64,
+    count: u64,
+    /// Differs for each copy, so that `seen` needs no clearing.
+    salt: u64,
+    seen: [u64; 256],
+    addresses: [u64; MAX_WANTED],
+}
+
+impl Wanted {
+    #[inline(always)]
+    pub fn add(&mut self, address: u64) {
+        /// The default of `vm.mmap_min_addr`, and the end of user memory with five-level paging.
+        const LOWEST: u64 = 1 << 16;
+        const END: u64 = 1 << 56;
+        if address.wrapping_sub(LOWEST) >= END {
+            return;
+        }
+        let page = address / PAGE_BYTES;
+        let seen = element(&mut self.seen, page ^ page >> 8);
+        if *seen == page ^ self.salt {
+            return;
+        }
+        *seen = page ^ self.salt;
+        if self.count < MAX_WANTED as u64 {
+            *element(&mut self.addresses, self.count) = address;
+        }
+        self.count += 1;
+    }
+
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        self.is_open != 0 && self.count <= MAX_WANTED as u64
+    }
 }
 
 /// Turns the slot to `task`'s address space.
@@ -80,32 +125,75 @@ pub fn select(slot: &mut Slot, address: u64) -> bool {
     true
 }
 
-/// Sends every executable mapping, so that userspace reads a copied stack against those of its
-/// own moment.
+/// Starts on the mappings of a copied stack, with those that the registers point into.
+#[inline(never)]
+pub fn begin_copy(slot: &mut Slot) {
+    let mappings = &mut slot.mappings;
+    let wanted = &mut mappings.wanted;
+    (wanted.is_open, wanted.count) = (0, 0);
+    if mappings.sent_version == mappings.version
+        || get::<u32>(mappings.mm, Member::MmMappings) <= FEW_MAPPINGS
+    {
+        return;
+    }
+    (wanted.is_open, wanted.salt) = (1, mix(wanted.salt, mappings.version));
+    wanted.add(slot.resume.cursor.address());
+    repeat((PT_REGS_BYTES / 8) as u32, move |register| {
+        let value = slot.resume.cursor.registers.get(register as u8);
+        slot.mappings.wanted.add(value);
+        Flow::Continue
+    });
+}
+
+/// Sends the executable mappings that the copy needs, so that userspace reads it against those of
+/// its own moment.
 #[inline(always)]
-pub fn send_all(slot: &mut Slot) -> bool {
-    if slot.mappings.sent_version == slot.mappings.version {
+pub fn send_for_copy(slot: &mut Slot) -> bool {
+    let mappings = &mut slot.mappings;
+    if mappings.sent_version == mappings.version {
         return true;
     }
-    slot.mappings.sent_version = 0;
-    if !ring::send(&slot.header(Kind::Mappings), Urgency::Later) {
+    let overflows = mappings.wanted.count > MAX_WANTED as u64;
+    if overflows && get::<u32>(mappings.mm, Member::MmMappings) <= MAX_MAPPINGS_SENT {
+        mappings.wanted.is_open = 0;
+    }
+    (mappings.sent_version, mappings.current.length) = (0, 0);
+    let start = Word {
+        value: mappings.wanted.is_open & u64::from(overflows),
+        header: slot.header(Kind::Mappings),
+    };
+    if !ring::send(&start, Urgency::Later) {
         return false;
     }
     (slot.position, slot.has_failed) = (0, 0);
     {
         let slot = &mut *slot;
-        repeat(MAX_TREE_ENTRIES, move |_| send_next(slot));
+        // The gaps between mappings count too.
+        repeat(2 * MAX_MAPPINGS_SENT + 1, move |turn| send_next(slot, turn));
     }
     if slot.has_failed != 0 {
         return false;
     }
-    slot.mappings.sent_version = slot.mappings.version;
+    if slot.mappings.wanted.is_open == 0 {
+        slot.mappings.sent_version = slot.mappings.version;
+    }
     true
 }
 
+/// Both ways share one loop, so that the verifier checks `identify` once.
 #[inline(always)]
-fn send_next(slot: &mut Slot) -> Flow {
-    let address = slot.position;
+fn send_next(slot: &mut Slot, turn: u32) -> Flow {
+    let (wanted, turn) = (&mut slot.mappings.wanted, u64::from(turn));
+    if wanted.is_open != 0 {
+        if turn >= wanted.count.min(MAX_WANTED as u64) {
+            return Flow::Break;
+        }
+        slot.position = *element(&mut wanted.addresses, turn);
+    }
+    let address = fresh(&slot.position);
+    if slot.mappings.current.contains(address) {
+        return Flow::Continue;
+    }
     vma::find(&mut slot.search, slot.mappings.mm, address);
     slot.position = slot.search.last.wrapping_add(1);
     if slot.search.vma != 0 && code::identify(slot, address) {
@@ -121,7 +209,8 @@ fn send_next(slot: &mut Slot) -> Flow {
             slot.has_failed = 1;
         }
     }
-    if slot.position > address && slot.has_failed == 0 {
+    let has_more = slot.position > address || slot.mappings.wanted.is_open != 0;
+    if has_more && slot.has_failed == 0 {
         Flow::Continue
     } else {
         Flow::Break

@@ -153,6 +153,7 @@ pub fn send_return_addresses(slot: &mut Slot) {
             value: get(pending, Member::ReturnSlot),
         };
         let address: u64 = get(pending, Member::ReturnAddress);
+        slot.mappings.wanted.add(address);
         if !ring::send(
             &Tailed {
                 head,

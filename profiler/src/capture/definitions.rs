@@ -1,14 +1,15 @@
 //! What the kernel side's ids stand for, within one epoch.
 
-use std::{cell::Cell, sync::Arc};
+use std::{cell::Cell, rc::Rc, sync::Arc};
 
 use profiler_common::{
     counts::SampleKey,
     frame::{CodeId, StackId},
+    records::CodeKey,
 };
 use rustc_hash::FxHashMap;
 
-use super::{UserStack, scripts::KnownFunction};
+use super::{UserStack, ledger::Holding, scripts::KnownFunction};
 use crate::{
     process::{Cgroup, Code},
     runtime::python::Build,
@@ -17,10 +18,26 @@ use crate::{
 
 pub struct KnownCode {
     pub code: Arc<Code>,
-    /// `None` unless it is a file that we could open.
-    pub source: Option<Source>,
-    pub python: Option<Build>,
+    pub holding: Rc<Holding>,
+    pub key: CodeKey,
     pub is_sampled: Cell<bool>,
+}
+
+impl KnownCode {
+    /// `None` unless it is a file that is open.
+    pub fn source(&self) -> Option<Source> {
+        let Code::File { file, .. } = &*self.code else {
+            return None;
+        };
+        Some(Source {
+            file: file.get().ok()?,
+            shift: self.holding.shift.get(),
+        })
+    }
+
+    pub fn python(&self) -> Option<&Build> {
+        self.holding.python.get().map(|build| &**build)
+    }
 }
 
 #[derive(Default)]
@@ -79,6 +96,10 @@ impl<K: std::hash::Hash + Eq, V> Generations<K, V> {
 
     pub fn is_current(&self, key: K) -> bool {
         self.current.contains_key(&key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
+        self.current.iter().chain(&self.old)
     }
 
     pub fn len(&self) -> usize {

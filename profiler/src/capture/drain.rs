@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData, RingBuf};
-use profiler_common::{counts::SampleKey, frame::CodeId, records::CodeKey};
+use profiler_common::{counts::SampleKey, frame::CodeId, records::{ANNOUNCE_AGAIN, CodeKey}};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -16,16 +16,18 @@ use super::{
     Batch, Kernel, Ledger, Probe, RawSample, Scope, cpus, interpreters::Interpreters,
     upload::Upload,
 };
-use crate::{process::Code, unwind::Tables};
+use crate::process::{Code, stall::LOOK};
 
 /// An epoch ends once it has met this many files for the first time, to close those that are done.
 const MAX_NEWCOMERS: usize = 512;
 /// Sixteen bytes each.
 const MAX_FRAMES_HELD: usize = 1 << 20;
-/// An open file keeps its disk space and its mount.
+/// An open file keeps its disk space.
 const MAX_EPOCH: Duration = Duration::from_secs(600);
 /// A flood must not keep us from signals and timers.
 const MAX_RECORDS_AT_ONCE: usize = 1 << 14;
+/// How long a batch waits for a file, if its samples can as well be in the next.
+const BRIEFLY: Duration = Duration::from_millis(200);
 
 pub struct Drain<'a> {
     pub kernel: Kernel,
@@ -33,7 +35,7 @@ pub struct Drain<'a> {
     /// Each with the position of its first event.
     pub probes: Vec<(&'a mut dyn Probe, u32)>,
     pub ring: RingBuf<MapData>,
-    pub interpreters: Interpreters,
+    interpreters: Interpreters,
     upload: Upload,
     epoch_began: Instant,
     /// Code in use at the last epoch's end, kept open for the next.
@@ -72,7 +74,7 @@ impl<'a> Drain<'a> {
         Ok(Self {
             interpreters: Interpreters::look_ahead(&mut kernel, scope)?,
             kernel,
-            ledger: Ledger::new(),
+            ledger: Ledger::new()?,
             probes,
             ring,
             upload: Upload::default(),
@@ -104,15 +106,17 @@ impl<'a> Drain<'a> {
     /// Reads a bounded number of records. Gives whether the ring is now empty.
     pub fn read_ring(&mut self) -> Result<bool> {
         for _ in 0..MAX_RECORDS_AT_ONCE {
+            // At once, since each sample until a table is loaded costs another copy of its stack.
+            self.take_reports(Duration::ZERO)?;
+            while self.ledger.is_congested() {
+                self.take_reports(LOOK)?;
+                self.ledger.attend(false);
+            }
             let Some(record) = self.ring.next() else {
                 return Ok(true);
             };
             self.ledger.receive(&record);
             drop(record);
-            // At once, since each sample until then costs another copy of its stack.
-            self.upload
-                .catch_up(&mut self.ledger.tables, &mut self.kernel)?;
-            self.meet_interpreters()?;
             for (event, message) in mem::take(&mut self.ledger.messages) {
                 if let Some((probe, _)) = self.probes.iter_mut().rfind(|(_, first)| *first <= event)
                 {
@@ -123,20 +127,43 @@ impl<'a> Drain<'a> {
         Ok(false)
     }
 
-    fn meet_interpreters(&mut self) -> Result<()> {
-        for id in self.ledger.new_interpreters.drain(..) {
-            if let Some(build) = self
-                .ledger
-                .definitions
-                .codes
-                .get(id)
-                .and_then(|known| known.python.as_ref())
-            {
-                self.interpreters.load(build, &mut self.kernel)?;
-            }
+    /// Passes on what the threads that read files have found. Waits this long for the first.
+    fn take_reports(&mut self, mut patience: Duration) -> Result<()> {
+        while self.ledger.take_report(mem::take(&mut patience)) {}
+        for (key, rows) in self.ledger.new_pages.drain(..) {
+            self.upload.add(key, &rows, &mut self.kernel)?;
         }
-        for pid in self.ledger.python_starts.drain(..) {
-            self.interpreters.expect(pid, &mut self.kernel)?;
+        for build in self.ledger.new_interpreters.drain(..) {
+            self.interpreters.load(&build, &mut self.kernel)?;
+        }
+        if !self.ledger.to_announce_again.is_empty() {
+            const BPF_EXIST: u64 = 2;
+            let mut codes: HashMap<_, CodeKey, CodeId> = self.kernel.map("CODES")?.try_into()?;
+            for (key, id) in self.ledger.to_announce_again.drain(..) {
+                if codes.get(&key, 0).is_ok_and(|current| current == id) {
+                    let _ = codes.insert(key, id | ANNOUNCE_AGAIN, BPF_EXIST);
+                }
+            }
+            self.kernel.forget_mappings();
+        }
+        Ok(())
+    }
+
+    /// For when the ledger has news.
+    pub fn attend(&mut self) -> Result<()> {
+        let ring_is_empty = self.read_ring()?;
+        self.ledger.attend(ring_is_empty);
+        Ok(())
+    }
+
+    /// Waits for the stacks so far to be defined, and keeps the ring empty meanwhile. A file that
+    /// does not answer is given up after some seconds.
+    fn settle(&mut self, is_brief: bool) -> Result<()> {
+        const BETWEEN_READS: Duration = Duration::from_millis(2);
+        let began = Instant::now();
+        while !(self.ledger.has_settled(began) || is_brief && began.elapsed() > BRIEFLY) {
+            self.take_reports(BETWEEN_READS)?;
+            self.attend()?;
         }
         Ok(())
     }
@@ -145,19 +172,22 @@ impl<'a> Drain<'a> {
         self.probes
             .iter_mut()
             .for_each(|(probe, _)| probe.poll(&mut self.ledger));
-        for key in mem::take(&mut self.ledger.retries) {
+        if !self.ledger.retries.is_empty() {
             let mut codes: HashMap<_, CodeKey, CodeId> = self.kernel.map("CODES")?.try_into()?;
-            let _ = codes.remove(&key);
+            for key in self.ledger.retries.drain(..) {
+                let _ = codes.remove(&key);
+            }
+            self.kernel.forget_mappings();
         }
         Ok(())
     }
 
     pub fn is_epoch_over(&self) -> bool {
         let (ledger, sizes) = (&self.ledger, self.kernel.sizes);
-        ledger.files.newcomers > MAX_NEWCOMERS
+        ledger.holdings.newcomers > MAX_NEWCOMERS
             || ledger.definitions.codes.len() > sizes.codes as usize / 8 * 7
             || ledger.frames_held > MAX_FRAMES_HELD * (sizes.counts as usize / 8192)
-            || self.upload.is_nearly_full(&ledger.tables, &self.kernel)
+            || self.upload.is_nearly_full(&self.kernel)
     }
 
     /// Moves every sample up to now into the ledger's batch. Gives that moment.
@@ -166,7 +196,7 @@ impl<'a> Drain<'a> {
         let mut held = Vec::new();
         if renews {
             self.kernel.begin_epoch();
-            self.ledger.definitions.begin_epoch();
+            self.ledger.begin_epoch();
             // A key that is let go just after the swap is still counted in the next drain.
             held = self.held_keys()?;
         }
@@ -177,7 +207,6 @@ impl<'a> Drain<'a> {
         let counts = self.kernel.swap_counts();
         if renews {
             self.upload.clear(&self.kernel)?;
-            self.ledger.tables = Tables::default();
         }
         // The smallest record takes 16 bytes, so this many rounds read all that was there.
         for _ in 0..=self.kernel.sizes.ring_bytes as usize / 16 / MAX_RECORDS_AT_ONCE {
@@ -185,6 +214,11 @@ impl<'a> Drain<'a> {
                 break;
             }
         }
+        // Samples that have times must stay in their order, so none of them can be put off.
+        let is_timed = |sample: &RawSample| sample.moment.is_some() && sample.awaits_stack();
+        self.ledger.complete_samples();
+        self.settle(!(is_last || renews || self.ledger.batch.samples.iter().any(is_timed)))?;
+        self.ledger.complete_samples();
         self.kernel.take_all(counts, |key, tally| {
             self.ledger.add_sample(key, tally);
         })?;
@@ -220,23 +254,25 @@ impl<'a> Drain<'a> {
         let codes = stacks
             .flat_map(|stack| &stack.frames)
             .map(|(code, _)| (Arc::as_ptr(code), code));
-        self.warm = codes
+        let warm = codes
             .collect::<FxHashMap<_, _>>()
             .into_values()
             .cloned()
             .collect();
-        self.ledger.definitions.forget_last_epoch(held);
-        self.ledger.files.forget_closed();
-        (self.ledger.frames_held, self.epoch_began) = (0, Instant::now());
+        let last_warm = mem::replace(&mut self.warm, warm);
+        self.ledger.forget_last_epoch(held, last_warm);
+        self.epoch_began = Instant::now();
         log::debug!("new epoch: {} files kept open", self.warm.len());
     }
 
     /// Closes the batch at a moment that [`Self::collect`] gave.
     pub fn take_batch(&mut self, until_ns: u64, is_last: bool) -> Batch {
+        self.ledger.complete_samples();
         let mut batch = mem::take(&mut self.ledger.batch);
         // Another CPU may yet send a sample from before any of these, so they wait for the next.
         let is_late = |sample: &mut RawSample| {
-            !is_last && sample.moment.is_some_and(|(time, _)| time >= until_ns)
+            !is_last
+                && (sample.awaits_stack() || sample.moment.is_some_and(|(time, _)| time >= until_ns))
         };
         self.ledger.batch.samples = batch.samples.extract_if(.., is_late).collect();
         batch.samples.sort_by_key(|sample| sample.moment);

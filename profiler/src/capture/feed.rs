@@ -12,12 +12,13 @@ use std::{
 use tokio::sync::Notify;
 
 use super::Batch;
-use crate::process::Code;
+use crate::process::{Code, Farewell};
 
 pub enum Arrival {
     Batch(Batch),
     /// Code that a stack has pointed into for the first time, and that a batch will hold.
     Code(Arc<Code>),
+    Farewell(Farewell),
     /// The time to wait has passed.
     Nothing,
 }

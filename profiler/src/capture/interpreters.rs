@@ -3,30 +3,18 @@
 //! Any file is recognised once a sample has met it. But that sample may be a crash, or the start of
 //! a long wait, so we also look ahead: at the processes that are there, and at those that start.
 
-use std::{
-    future,
-    time::{Duration, Instant},
-};
-
 use anyhow::Result;
 use aya::maps::HashMap;
 use indexmap::IndexSet;
 use profiler_common::python::{MAX_SEGMENTS, Segment};
 
 use super::{Kernel, Scope};
-use crate::runtime::python::{self, Build};
-
-/// The dynamic loader takes about this long to map `libpython`, and Python ten times as long to
-/// come to a script's first line.
-const FIRST_PAUSE: Duration = Duration::from_millis(1);
-const PATIENCE: Duration = Duration::from_secs(1);
+use crate::{process::stall::Deputy, runtime::python::{self, Build}};
 
 #[derive(Default)]
 pub struct Interpreters {
     /// The keys that the kernel side has, oldest first.
     loaded: IndexSet<u64>,
-    /// Processes that have just started, and when we heard of each.
-    starting: Vec<(u32, Instant)>,
 }
 
 impl Interpreters {
@@ -37,7 +25,9 @@ impl Interpreters {
             ids.extend(python::likely_processes());
         }
         let mut interpreters = Self::default();
-        for build in ids.into_iter().filter_map(python::interpreter_of) {
+        let mut deputy = Deputy::<()>::default();
+        let look = |id| deputy.call(move |()| python::interpreter_of(id)).ok()?;
+        for build in ids.into_iter().filter_map(look) {
             interpreters.load(&build, kernel)?;
         }
         Ok(interpreters)
@@ -60,30 +50,6 @@ impl Interpreters {
             }
             map.insert(key, segment, 0)?;
             kernel.count_interpreter();
-        }
-        Ok(())
-    }
-
-    pub fn expect(&mut self, pid: u32, kernel: &mut Kernel) -> Result<()> {
-        self.starting.push((pid, Instant::now()));
-        self.look_again(kernel)
-    }
-
-    /// Ends when it is time for [`Self::look_again`]. The pauses grow.
-    pub async fn pause(&self) {
-        match self.starting.last() {
-            Some((_, since)) => tokio::time::sleep((since.elapsed() / 2).max(FIRST_PAUSE)).await,
-            None => future::pending().await,
-        }
-    }
-
-    pub fn look_again(&mut self, kernel: &mut Kernel) -> Result<()> {
-        for (pid, since) in std::mem::take(&mut self.starting) {
-            match python::interpreter_of(pid) {
-                Some(build) => self.load(&build, kernel)?,
-                None if since.elapsed() < PATIENCE => self.starting.push((pid, since)),
-                None => {}
-            }
         }
         Ok(())
     }

@@ -141,6 +141,11 @@ impl Kernel {
             .fetch_add(EPOCH_STEP, SeqCst);
     }
 
+    /// Makes each walk look its mappings up afresh.
+    pub(super) fn forget_mappings(&self) {
+        self.count_interpreter();
+    }
+
     pub(super) fn count_interpreter(&self) {
         self.control
             .word(0, offset_of!(Control, interpreters))

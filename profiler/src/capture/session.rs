@@ -253,7 +253,7 @@ impl Session<'_, '_> {
                 () = self.feeder.closed() => return Ok(()),
                 () = self.feeder.asked_for_batch() => self.hand_over()?,
                 _ = drains.tick() => self.hand_over()?,
-                () = self.drain.interpreters.pause() => self.drain.interpreters.look_again(&mut self.drain.kernel)?,
+                () = self.drain.ledger.news() => self.drain.attend()?,
                 _ = polls.tick() => {
                     self.drain.read_ring()?;
                     self.drain.poll()?;
@@ -274,8 +274,8 @@ impl Session<'_, '_> {
                     }
                 }
             }
-            for code in self.drain.ledger.newly_sampled.drain(..) {
-                self.feeder.send(Arrival::Code(code));
+            for arrival in self.drain.ledger.arrivals.drain(..) {
+                self.feeder.send(arrival);
             }
             if self.drain.is_epoch_over() {
                 self.hand_over()?;

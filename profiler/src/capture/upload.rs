@@ -1,67 +1,85 @@
-//! Keeping the kernel's unwind tables up with ours.
+//! The kernel's unwind tables.
 
 use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData};
 use bytemuck::Zeroable;
+use indexmap::IndexSet;
 use profiler_common::{
     frame::CodeId,
     records::CodeKey,
-    rule::{MAX_RULES, Page, ROWS_PER_BLOCK, RowBlock, Rule},
+    rule::{MAX_RULES, Page, ROWS_PER_BLOCK, Row, RowBlock, Rule, kind},
 };
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Kernel;
-use crate::unwind::Tables;
 
-/// How much of the epoch's tables the kernel has. Both only grow, so no walk sees a row change.
-#[derive(Default)]
+/// What the kernel has of the epoch's tables. They only grow, so no walk sees a row change.
 pub struct Upload {
-    rows: usize,
-    rules: usize,
+    pages: FxHashSet<u64>,
+    rules: IndexSet<Rule, FxBuildHasher>,
+    rows: u32,
+    last_block: RowBlock,
+}
+
+impl Default for Upload {
+    fn default() -> Self {
+        Self {
+            pages: FxHashSet::default(),
+            rules: IndexSet::default(),
+            rows: 0,
+            last_block: RowBlock::zeroed(),
+        }
+    }
 }
 
 impl Upload {
-    /// Loads the new pages that fit. A walk that needs another is finished by userspace.
-    pub fn catch_up(&mut self, tables: &mut Tables, kernel: &mut Kernel) -> Result<()> {
-        let pages = tables.take_new_pages();
-        if pages.is_empty() {
+    /// Loads a page if it fits. A walk that needs another is finished by userspace.
+    pub fn add(&mut self, key: u64, rows: &[(u16, Rule)], kernel: &mut Kernel) -> Result<()> {
+        let page = Page {
+            first_row: self.rows,
+            rows: rows.len() as u32,
+        };
+        if self.pages.len() >= kernel.sizes.pages as usize
+            || page.first_row + page.rows > kernel.sizes.rows
+            || !self.pages.insert(key)
+        {
             return Ok(());
         }
-        let sizes = kernel.sizes;
-        let mut rules: Array<_, Rule> = kernel.map("RULES")?.try_into()?;
-        for (index, rule) in tables.rules().enumerate().skip(self.rules) {
-            rules.set(index as u32, rule, 0)?;
+        for (position, &(start, rule)) in rows.iter().enumerate() {
+            let rule = self.number(rule, kernel)?;
+            let (block, within) = (
+                self.rows / ROWS_PER_BLOCK as u32,
+                self.rows as usize % ROWS_PER_BLOCK,
+            );
+            self.last_block[within] = Row { start, rule };
+            self.rows += 1;
+            if within + 1 == ROWS_PER_BLOCK || position + 1 == rows.len() {
+                let mut blocks: Array<_, RowBlock> = kernel.map("ROWS")?.try_into()?;
+                blocks.set(block, self.last_block, 0)?;
+            }
         }
-        self.rules = tables.rules().len();
-
-        let fitting = &tables.rows()[..tables.rows().len().min(sizes.rows as usize)];
-        let mut blocks: Array<_, RowBlock> = kernel.map("ROWS")?.try_into()?;
-        for (index, rows) in fitting
-            .chunks(ROWS_PER_BLOCK)
-            .enumerate()
-            .skip(self.rows / ROWS_PER_BLOCK)
-        {
-            let mut block = RowBlock::zeroed();
-            block[..rows.len()].copy_from_slice(rows);
-            blocks.set(index as u32, block, 0)?;
-        }
-        self.rows = fitting.len();
-
-        let has_room = tables.page_count() <= sizes.pages as usize;
         let mut index: HashMap<&mut MapData, u64, Page> = kernel.map("PAGES")?.try_into()?;
-        for (key, page) in pages
-            .iter()
-            .filter(|(_, page)| has_room && page.first_row + page.rows <= sizes.rows)
-        {
-            index.insert(key, page, 0)?;
-        }
-        Ok(())
+        Ok(index.insert(key, page, 0)?)
     }
 
-    pub fn is_nearly_full(&self, tables: &Tables, kernel: &Kernel) -> bool {
+    fn number(&mut self, mut rule: Rule, kernel: &mut Kernel) -> Result<u16> {
+        // The last place is for what stands in for any rule for which there is no more room.
+        if self.rules.len() + 1 >= MAX_RULES as usize && !self.rules.contains(&rule) {
+            rule = Rule::of_kind(kind::UNSUPPORTED);
+        }
+        let (number, is_new) = self.rules.insert_full(rule);
+        if is_new {
+            let mut rules: Array<_, Rule> = kernel.map("RULES")?.try_into()?;
+            rules.set(number as u32, rule, 0)?;
+        }
+        Ok(number as u16)
+    }
+
+    pub fn is_nearly_full(&self, kernel: &Kernel) -> bool {
         let is_near = |used: usize, capacity: u32| used > capacity as usize / 8 * 7;
-        is_near(tables.rows().len(), kernel.sizes.rows)
-            || is_near(tables.page_count(), kernel.sizes.pages)
-            || is_near(self.rules, MAX_RULES)
+        is_near(self.rows as usize, kernel.sizes.rows)
+            || is_near(self.pages.len(), kernel.sizes.pages)
+            || is_near(self.rules.len(), MAX_RULES)
     }
 
     /// Empties the kernel's tables. No walk of the old epoch may be under way.

@@ -1,35 +1,30 @@
 //! The things that a user frame can point into.
 
 use std::{
-    fs::File,
-    io,
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::SystemTime,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use memmap2::Mmap;
-
-use super::Root;
+use super::{MappedFile, Root};
 
 /// Says what a frame's offset counts from.
 #[derive(Debug)]
 pub enum Code {
     /// The offset is in this file. The vDSO is a file too, with the path `[vdso]`.
-    File(Arc<MappedFile>),
-    /// The offset is in a file that could not be opened.
+    File {
+        path: PathBuf,
+        file: Loan<MappedFile>,
+    },
+    /// The offset is in nothing that could be read.
     Unreadable { path: PathBuf, reason: String },
-    /// Executable memory with no file. The frame's address is `base` plus its offset.
+    /// Generated code. The frame's address is `base` plus its offset.
     Anonymous {
         base: u64,
         pid: u32,
         /// The process's id in its own pid namespace.
         inner_pid: u32,
         uid: u32,
-        root: Root,
+        root: Loan<Root>,
     },
     /// A place in a script, which an interpreter's own frame has named. The offset is 0.
     Interpreted {
@@ -39,44 +34,80 @@ pub enum Code {
     },
 }
 
-/// An executable file, held open so that it outlives its processes and its path.
+/// Something that keeps a file system busy. Stacks can outlast it: it comes once it is opened, and
+/// goes when no program runs from there.
 #[derive(Debug)]
-pub struct MappedFile {
-    /// Unique for the life of this process: a key for caches.
-    pub serial: u64,
-    /// Inside `root`. It may by now name another file, or none.
-    pub path: PathBuf,
-    pub root: Root,
-    pub file: File,
-    bytes: Mmap,
-    modified: Option<SystemTime>,
+pub struct Loan<T>(Mutex<Lent<T>>);
+
+#[derive(Debug)]
+struct Lent<T> {
+    held: Option<Arc<T>>,
+    reachable: Weak<T>,
+    why_not: String,
 }
 
-impl MappedFile {
-    pub fn new(file: File, path: PathBuf, root: Root) -> io::Result<Self> {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let modified = file.metadata()?.modified().ok();
-        // SAFETY: the bytes are only ever parsed as untrusted input, so a concurrent write can
-        // spoil an answer but not our memory.
-        let bytes = unsafe { Mmap::map(&file) }?;
-        Ok(Self {
-            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
-            path,
-            root,
+impl<T> Default for Loan<T> {
+    fn default() -> Self {
+        Self(Mutex::new(Lent {
+            held: None,
+            reachable: Weak::new(),
+            why_not: "it had not opened yet".into(),
+        }))
+    }
+}
+
+impl<T> Loan<T> {
+    /// The error says why it is not there.
+    pub fn get(&self) -> Result<Arc<T>, String> {
+        let lent = self.lock();
+        lent.reachable.upgrade().ok_or_else(|| lent.why_not.clone())
+    }
+
+    pub fn put(&self, thing: T) {
+        let (mut lent, thing) = (self.lock(), Arc::new(thing));
+        (lent.reachable, lent.held) = (Arc::downgrade(&thing), Some(thing));
+    }
+
+    /// Others can still get it for as long as the result is kept.
+    pub fn take(&self, why: &str) -> Option<Arc<T>> {
+        let mut lent = self.lock();
+        why.clone_into(&mut lent.why_not);
+        lent.held.take()
+    }
+
+    /// Nobody gets it any more.
+    pub fn withdraw(&self, why: &str) {
+        self.take(why);
+        self.lock().reachable = Weak::new();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Lent<T>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Code whose file or root is about to be closed: the last chance to name it.
+pub struct Farewell {
+    pub code: Arc<Code>,
+    /// Those in any stack that may yet be sampled, sorted.
+    pub offsets: Vec<u64>,
+    pub file: Option<Arc<MappedFile>>,
+    pub root: Option<Arc<Root>>,
+}
+
+impl Farewell {
+    pub fn of(code: Arc<Code>) -> Self {
+        const WHY: &str = "it was closed after its last program had ended";
+        let (file, root) = match &*code {
+            Code::File { file, .. } => (file.take(WHY), None),
+            Code::Anonymous { root, .. } => (None, root.take(WHY)),
+            _ => (None, None),
+        };
+        Self {
+            code,
+            offsets: Vec::new(),
             file,
-            bytes,
-            modified,
-        })
-    }
-
-    /// False once the file has been written over in place, so that its names are another build's.
-    pub fn is_unchanged(&self) -> bool {
-        self.file.metadata().is_ok_and(|now| {
-            now.len() == self.bytes.len() as u64 && now.modified().ok() == self.modified
-        })
-    }
-
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+            root,
+        }
     }
 }

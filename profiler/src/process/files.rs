@@ -2,106 +2,98 @@
 
 use std::{
     ffi::OsStr,
-    fs::{self, File},
-    io,
+    fs, io,
     os::{
         fd::{AsFd, OwnedFd},
         unix::{ffi::OsStrExt, fs::MetadataExt},
     },
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
+    sync::{Arc, Mutex, PoisonError, Weak},
 };
 
 use profiler_common::records::{CodeHead, FileIdentity, RootIdentity, code_kind};
-use rustc_hash::{FxHashMap, FxHashSet};
-use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
+use rustc_hash::FxHashMap;
+use rustix::fs::{AtFlags, Mode, OFlags, StatxAttributes, StatxFlags};
 
-use super::{Code, MappedFile, Root, vdso};
-
-/// Bounds the memory of files seen before.
-const MAX_SEEN: usize = 1 << 15;
+use super::{Code, Loan, MappedFile, Root, vdso};
 
 /// The kernel side's announcement of code.
-pub struct Sighting<'a> {
+pub struct Sighting {
     pub head: CodeHead,
     /// The path's parts, last first, each ending in a zero byte.
-    pub path: &'a [u8],
+    pub path: Vec<u8>,
 }
 
-/// Shares each open file and root for as long as anybody holds it.
+/// Any of its methods can block for as long as a file system does.
 pub struct Files {
     our_root: Option<RootIdentity>,
-    roots: FxHashMap<RootIdentity, Weak<OwnedFd>>,
-    open: FxHashMap<FileIdentity, Weak<Code>>,
-    seen: FxHashSet<FileIdentity>,
-    /// Files never seen before, since [`Self::forget_closed`]: a measure of churn.
-    pub newcomers: usize,
+    /// Each is shared for as long as anybody holds it.
+    roots: Mutex<FxHashMap<RootIdentity, Weak<OwnedFd>>>,
+}
+
+impl Sighting {
+    /// With nothing opened yet.
+    pub fn code(&self) -> Code {
+        match self.head.key.kind {
+            code_kind::ANONYMOUS => Code::Anonymous {
+                base: self.head.key.identity.size,
+                pid: self.head.pid,
+                inner_pid: self.head.inner_pid,
+                uid: self.head.uid,
+                root: Loan::default(),
+            },
+            _ => Code::File {
+                path: self.path_within_root(),
+                file: Loan::default(),
+            },
+        }
+    }
+
+    fn path_within_root(&self) -> PathBuf {
+        if self.head.key.kind == code_kind::VDSO {
+            return "[vdso]".into();
+        }
+        let within = self.path.get(..self.head.bytes_within_root as usize);
+        join(within.unwrap_or(&self.path))
+    }
 }
 
 impl Files {
     pub fn new() -> Self {
         Self {
             our_root: open_directory("/").and_then(identity_of_root),
-            roots: FxHashMap::default(),
-            open: FxHashMap::default(),
-            seen: FxHashSet::default(),
-            newcomers: 0,
+            roots: Mutex::default(),
         }
     }
 
-    pub fn code(&mut self, sighting: &Sighting<'_>) -> Arc<Code> {
-        let CodeHead {
-            key,
-            pid,
-            inner_pid,
-            uid,
-            ..
-        } = sighting.head;
-        if let Some(code) = self.open.get(&key.identity).and_then(Weak::upgrade) {
-            return code;
+    pub fn open(&self, sighting: &Sighting) -> io::Result<MappedFile> {
+        let path = sighting.path_within_root();
+        if sighting.head.key.kind == code_kind::VDSO {
+            return MappedFile::new(vdso::copy()?, path, Root::Ours);
         }
-        self.newcomers += usize::from(self.seen.insert(key.identity));
-        let code = Arc::new(match key.kind {
-            code_kind::ANONYMOUS => {
-                let root = self.root(&sighting.head);
-                Code::Anonymous {
-                    base: key.identity.size,
-                    pid,
-                    inner_pid,
-                    uid,
-                    root,
-                }
-            }
-            code_kind::VDSO => {
-                let path = PathBuf::from("[vdso]");
-                let map = |file| MappedFile::new(file, path.clone(), Root::Ours);
-                file_code(vdso::copy().and_then(map), path)
-            }
-            _ => {
-                let (root, path) = (self.root(&sighting.head), sighting.path_within_root());
-                file_code(open(sighting, &root, &path), path)
-            }
-        });
-        if !matches!(*code, Code::Unreadable { .. }) {
-            self.open.insert(key.identity, Arc::downgrade(&code));
+        let mut file = open(sighting, &self.root(&sighting.head), &path)?;
+        file.inode = sighting.head.key.identity.inode;
+        if let Err(error) = file.copy_if_exposed() {
+            log::debug!("cannot copy {}: {error}", path.display());
         }
-        code
+        Ok(file)
     }
 
-    pub fn forget_closed(&mut self) {
-        self.open.retain(|_, code| code.strong_count() > 0);
-        self.roots.retain(|_, root| root.strong_count() > 0);
-        self.newcomers = 0;
-        if self.seen.len() > MAX_SEEN {
-            self.seen.clear();
-        }
+    /// Whether holding `file` keeps a mount busy that we do not need anyway.
+    pub fn pins_a_mount(&self, file: &MappedFile) -> bool {
+        let mount = |root: Option<RootIdentity>| root.map(|root| root.mount);
+        matches!(file.root, Root::Other(_))
+            || (!file.is_copy()
+                && file.path.is_absolute()
+                && mount(identity_of_root(file.handle())) != mount(self.our_root))
     }
 
-    fn root(&mut self, head: &CodeHead) -> Root {
+    pub fn root(&self, head: &CodeHead) -> Root {
         if Some(head.root) == self.our_root {
             return Root::Ours;
         }
-        if let Some(held) = self.roots.get(&head.root).and_then(Weak::upgrade) {
+        let roots = || self.roots.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(held) = roots().get(&head.root).and_then(Weak::upgrade) {
             return Root::Other(held);
         }
         // Overlay file systems can report other inode numbers than the kernel side reads, so for
@@ -113,21 +105,12 @@ impl Files {
             None => Root::Gone,
             Some(root) if identity_of_root(&root) == self.our_root => Root::Ours,
             Some(root) => {
-                let held = Arc::new(root);
-                self.roots.insert(head.root, Arc::downgrade(&held));
+                let (held, mut roots) = (Arc::new(root), roots());
+                roots.retain(|_, root| root.strong_count() > 0);
+                roots.insert(head.root, Arc::downgrade(&held));
                 Root::Other(held)
             }
         }
-    }
-}
-
-impl Sighting<'_> {
-    fn path_within_root(&self) -> PathBuf {
-        join(
-            self.path
-                .get(..self.head.bytes_within_root as usize)
-                .unwrap_or(self.path),
-        )
     }
 }
 
@@ -140,50 +123,57 @@ fn join(parts: &[u8]) -> PathBuf {
     path
 }
 
-fn file_code(file: io::Result<MappedFile>, path: PathBuf) -> Code {
-    match file {
-        Ok(file) => Code::File(Arc::new(file)),
-        Err(error) => Code::Unreadable {
-            path,
-            reason: error.to_string(),
-        },
-    }
-}
-
 /// While the process lives, `/proc` has even a deleted file. Afterwards its path may still do.
-fn open(sighting: &Sighting<'_>, root: &Root, path: &Path) -> io::Result<MappedFile> {
+fn open(sighting: &Sighting, root: &Root, path: &Path) -> io::Result<MappedFile> {
     let CodeHead {
         key,
+        mount,
         tid,
         start,
         end,
         ..
     } = sighting.head;
-    let link = match key.kind {
+    let link = PathBuf::from(match key.kind {
         code_kind::MOVED_TEXT => format!("/proc/{tid}/exe"),
         _ => format!("/proc/{tid}/map_files/{start:x}-{end:x}"),
-    };
+    });
     let checked = |within: &Root, at: &Path| {
         // Mapped first, so that any write is seen either here or by `is_unchanged`.
         let mapped = MappedFile::new(within.open(at)?, path.into(), root.clone())?;
-        let is_same = is_same_file(&mapped.file, &key.identity)?;
-        is_same
+        is_same_file(&mapped, &key.identity, mount, at == link)
             .then_some(mapped)
             .ok_or_else(|| io::Error::other("it was replaced, and its process is gone"))
     };
-    checked(&Root::Ours, link.as_ref())
+    checked(&Root::Ours, &link)
         .or_else(|_| checked(root, path))
-        .or_else(|error| checked(&Root::Ours, &join(sighting.path)).map_err(|_| error))
+        .or_else(|error| checked(&Root::Ours, &join(&sighting.path)).map_err(|_| error))
 }
 
-/// Device numbers are left out: btrfs and overlayfs report others than their inodes have. overlayfs
-/// may also add high bits to the inode number.
-fn is_same_file(file: &File, identity: &FileIdentity) -> io::Result<bool> {
-    let found = file.metadata()?;
-    Ok(found.ino() as u32 == identity.inode as u32
-        && found.size() == identity.size
-        && found.mtime() as u64 == identity.modified_seconds
-        && found.mtime_nsec() as u32 == identity.modified_nanoseconds)
+/// Device numbers are left out: btrfs and overlayfs report others than their inodes have.
+fn is_same_file(file: &MappedFile, identity: &FileIdentity, mount: u64, is_mapped: bool) -> bool {
+    let found = &file.status;
+    if found.size() != identity.size
+        || found.mtime() as u64 != identity.modified_seconds
+        || found.mtime_nsec() as u32 != identity.modified_nanoseconds
+    {
+        return false;
+    }
+    // overlayfs may add high bits to the number.
+    let has_number = found.ino() as u32 == identity.inode as u32;
+    let changed_ns = (found.ctime() as u64)
+        .wrapping_mul(1_000_000_000)
+        .wrapping_add(found.ctime_nsec() as u64);
+    let has_time = changed_ns == identity.changed_ns;
+    // An overlay keeps a file's old number when it copies it up, and the time of change is that of
+    // another inode when it copies up only the mode.
+    let is_in_its_overlay = || {
+        let kind = rustix::fs::fstatfs(file.handle()).map(|system| system.f_type);
+        kind == Ok(libc::OVERLAYFS_SUPER_MAGIC)
+            && (has_time || identity_of_root(file.handle()).is_some_and(|it| it.mount == mount))
+    };
+    // Reproducible builds all have one time of modification, and a new file can get the number of
+    // the one that it replaces. So a path needs the time of change too.
+    (has_number && (is_mapped || has_time)) || is_in_its_overlay()
 }
 
 /// For a container whose short-lived process has ended, while others in it have not.
@@ -205,8 +195,9 @@ fn open_directory(path: impl AsRef<Path>) -> Option<OwnedFd> {
 fn identity_of_root(root: impl AsFd) -> Option<RootIdentity> {
     let flags = AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC;
     let found = rustix::fs::statx(root, "", flags, StatxFlags::INO | StatxFlags::MNT_ID).ok()?;
+    let is_whole_mount = found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
     Some(RootIdentity {
         mount: found.stx_mnt_id,
-        inode: found.stx_ino,
+        inode: if is_whole_mount { 0 } else { found.stx_ino },
     })
 }

@@ -3,10 +3,15 @@
 mod cgroup;
 mod code;
 mod files;
+mod mapped;
 mod root;
+pub mod stall;
 mod vdso;
+mod witness;
 
 pub use cgroup::{Cgroup, Cgroups};
-pub use code::{Code, MappedFile};
+pub use code::{Code, Farewell, Loan};
 pub use files::{Files, Sighting};
+pub use mapped::MappedFile;
 pub use root::Root;
+pub use witness::Witness;

@@ -129,6 +129,7 @@ impl Slicer {
                     self.has_seen_jit |= matches!(*code, Code::Anonymous { .. });
                     self.namer.watch(&code);
                 }
+                Arrival::Farewell(farewell) => self.namer.take_leave(farewell),
                 Arrival::Nothing if self.namer.code_was_replaced() => feed.ask_for_batch(),
                 Arrival::Nothing => {}
             }

@@ -1,7 +1,7 @@
 //! Frames in code that has no file.
 
 use std::{
-    sync::{Arc, Weak},
+    sync::{Arc, Mutex, PoisonError, Weak},
     time::{Duration, Instant},
 };
 
@@ -9,7 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::answer::Answer;
 use crate::{
-    process::Code,
+    process::{
+        Code, Root,
+        stall::{Deputy, STALLED, Stall},
+    },
     profile::{CodeKind, FrameId, Object, Profile},
     runtime::{JitNames, JitProcess, Reach},
 };
@@ -22,17 +25,37 @@ pub struct Generated {
     pub reach: Reach,
     by_pid: FxHashMap<u32, Followed>,
     last_cut: Option<Instant>,
+    deputy: Deputy<()>,
 }
 
 struct Followed {
-    names: JitNames,
+    /// Without its root, which only `names` holds.
+    process: JitProcess,
+    names: Arc<Mutex<JitNames>>,
     regions: Vec<Weak<Code>>,
     used: bool,
+    /// Its process has ended, so there is nothing more to read.
+    is_closed: bool,
+    stall: Option<Stall>,
+}
+
+impl Followed {
+    /// `None` while its files do not answer.
+    fn with_names<T: Send + 'static>(
+        &mut self,
+        deputy: &mut Deputy<()>,
+        work: impl FnOnce(&mut JitNames) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.stall.take_if(|stall| stall.is_over());
+        let names = self.stall.is_none().then(|| self.names.clone())?;
+        let job = move |(): &mut ()| work(&mut names.lock().unwrap_or_else(PoisonError::into_inner));
+        (deputy.call(job).map_err(|stall| self.stall = Some(stall))).ok()
+    }
 }
 
 impl Generated {
-    /// Starts to follow the process that `code` belongs to, if that is anonymous memory.
-    pub fn watch(&mut self, code: &Arc<Code>) -> Option<&mut JitNames> {
+    /// Starts to follow the process that `code` belongs to, if that is generated. Gives its pid.
+    pub fn watch(&mut self, code: &Arc<Code>) -> Option<u32> {
         let &Code::Anonymous {
             pid,
             inner_pid,
@@ -46,23 +69,45 @@ impl Generated {
         let region = Arc::downgrade(code);
         let known = self.by_pid.get(&pid);
         if !known.is_some_and(|known| known.regions.iter().any(|other| other.ptr_eq(&region))) {
-            let process = JitProcess::new(pid, inner_pid, uid, root.clone());
-            if !known.is_some_and(|known| known.names.is_for(&process)) {
-                let names = JitNames::new(process);
-                self.by_pid.insert(
-                    pid,
-                    Followed {
-                        names,
-                        regions: Vec::new(),
-                        used: true,
-                    },
-                );
+            let process = JitProcess::new(pid, inner_pid, uid, Root::Gone);
+            if !known.is_some_and(|known| known.process.is_same(&process)) {
+                let followed = Followed {
+                    names: Arc::new(JitNames::new(process.clone()).into()),
+                    process,
+                    regions: Vec::new(),
+                    used: true,
+                    is_closed: true,
+                    stall: None,
+                };
+                self.by_pid.insert(pid, followed);
             }
             self.by_pid.get_mut(&pid)?.regions.push(region);
         }
         let followed = self.by_pid.get_mut(&pid)?;
         followed.used = true;
-        Some(&mut followed.names)
+        if followed.is_closed
+            && let Ok(root) = root.get()
+        {
+            let open = move |names: &mut JitNames| names.open(Root::clone(&root));
+            followed.is_closed = followed.with_names(&mut self.deputy, open).is_none();
+        }
+        Some(pid)
+    }
+
+    /// Reads the process's files for the last time, unless other code of it is still in use.
+    pub fn take_leave(&mut self, code: &Arc<Code>, root: Arc<Root>) {
+        let Code::Anonymous { pid, .. } = **code else {
+            return;
+        };
+        let Some(followed) = self.by_pid.get_mut(&pid) else {
+            return;
+        };
+        let _ = self.deputy.call(move |()| drop(root));
+        let has_root = |code: Arc<Code>| matches!(&*code, Code::Anonymous { root, .. } if root.get().is_ok());
+        if !(followed.regions.iter().filter_map(Weak::upgrade)).any(has_root) {
+            followed.with_names(&mut self.deputy, JitNames::close);
+            followed.is_closed = true;
+        }
     }
 
     /// The frames at `base` plus each offset, and the notes that go with them.
@@ -82,11 +127,17 @@ impl Generated {
             .iter()
             .map(|offset| base.wrapping_add(*offset))
             .collect();
-        let reach = self.reach;
-        let (places, notes) = match self.watch(code) {
-            Some(names) => (names.places(&addresses, reach), names.notes().to_vec()),
-            None => (vec![None; addresses.len()], Vec::new()),
-        };
+        let (reach, asked) = (self.reach, addresses.clone());
+        let pid = self.watch(code).unwrap_or_default();
+        let found = self.by_pid.get_mut(&pid).and_then(|followed| {
+            followed.with_names(&mut self.deputy, move |names| {
+                (names.places(&asked, reach), names.notes().to_vec())
+            })
+        });
+        let (places, notes) = found.unwrap_or_else(|| {
+            let note = format!("the generated code of pid {pid} has no names: {STALLED}");
+            (vec![None; addresses.len()], vec![note])
+        });
         let frames = addresses
             .into_iter()
             .zip(places)
@@ -99,10 +150,10 @@ impl Generated {
     }
 
     pub fn code_was_replaced(&mut self) -> bool {
-        let replaced = self
-            .by_pid
-            .values_mut()
-            .fold(false, |any, followed| followed.names.follow() | any);
+        let mut replaced = false;
+        for followed in self.by_pid.values_mut().filter(|it| !it.is_closed) {
+            replaced |= followed.with_names(&mut self.deputy, JitNames::follow) == Some(true);
+        }
         let cut = replaced
             && self
                 .last_cut
@@ -115,7 +166,7 @@ impl Generated {
 
     pub fn end_interval(&mut self) {
         self.by_pid.retain(|_, followed| {
-            followed.names.end_interval();
+            followed.with_names(&mut self.deputy, JitNames::end_interval);
             followed.regions.retain(|region| region.strong_count() > 0);
             std::mem::take(&mut followed.used) || !followed.regions.is_empty()
         });

@@ -13,6 +13,7 @@ mod kernel;
 mod later;
 mod missing;
 mod namer;
+mod reader;
 mod search;
 
 pub use crate::runtime::Place;

@@ -1,58 +1,59 @@
 //! Naming the frames of a running capture.
 
 use std::{
-    mem,
     path::Path,
     sync::{Arc, Weak},
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 use rustc_hash::FxHashMap;
 
 use super::{
-    Binary, Sources, answer::Answer, generated::Generated, kernel::Kernel, search::Search,
+    Sources,
+    answer::Answer,
+    generated::Generated,
+    kernel::Kernel,
+    reader::{IDLE, Reader},
+    search::Search,
 };
 use crate::{
-    error,
-    process::{Code, MappedFile},
+    process::{
+        Code, Farewell, MappedFile,
+        stall::{Deputy, STALLED, Stall},
+    },
     profile::{CodeKind, FrameId, Object, Profile},
     runtime::{Place, Reach},
-    shield::shielded,
 };
 
-/// A file that has shown no new address for this long gives up its parsed tables.
-const IDLE: Duration = Duration::from_secs(60);
 const MOST_NOTES: usize = 10;
 
 /// Names each address once, and remembers the answer from one profile to the next.
 pub struct Namer {
+    /// For the kernel's image.
     search: Search,
-    /// By [`MappedFile::serial`].
-    files: FxHashMap<u64, KnownFile>,
+    reader: Deputy<Reader>,
+    files: FxHashMap<*const Code, KnownFile>,
     generated: Generated,
     kernel: Kernel,
     /// The problems that are mentioned by name, and when each was last met.
     noted: FxHashMap<String, Instant>,
 }
 
+#[derive(Default)]
 struct KnownFile {
-    mapped: Weak<MappedFile>,
+    code: Weak<Code>,
     build_id: String,
     answers: FxHashMap<u64, Answer>,
-    tables: Tables,
+    is_unreadable: bool,
+    stall: Option<Stall>,
     notes: Vec<String>,
-}
-
-enum Tables {
-    Unloaded,
-    Loaded { binary: Box<Binary>, used: Instant },
-    Unreadable,
 }
 
 impl Namer {
     pub fn new(sources: Sources) -> Self {
         Self {
-            search: Search::new(sources),
+            search: Search::new(sources.clone()),
+            reader: Deputy::new(move || Reader::new(sources.clone())),
             files: FxHashMap::default(),
             generated: Generated::default(),
             kernel: Kernel::default(),
@@ -72,10 +73,30 @@ impl Namer {
     /// Does now what the first frame in `code` would have to wait for. For generated code, that
     /// also finds the process's files while it still runs.
     pub fn watch(&mut self, code: &Arc<Code>) {
-        if let Code::File(mapped) = &**code {
-            known(&mut self.files, mapped).learn(mapped, &[], &mut self.search);
+        if let Code::File { file, .. } = &**code
+            && let Ok(mapped) = file.get()
+        {
+            known(&mut self.files, code).learn(mapped, &[], &mut self.reader);
         }
         self.generated.watch(code);
+    }
+
+    /// Names what may yet be asked for, and lets go of the code's files.
+    pub fn take_leave(&mut self, farewell: Farewell) {
+        if let Some(mapped) = farewell.file {
+            let serial = mapped.serial;
+            if !farewell.offsets.is_empty() {
+                let file = known(&mut self.files, &farewell.code);
+                file.learn(mapped.clone(), &farewell.offsets, &mut self.reader);
+            }
+            self.reader.send(move |reader| {
+                reader.close(serial);
+                drop(mapped);
+            });
+        }
+        if let Some(root) = farewell.root {
+            self.generated.take_leave(&farewell.code, root);
+        }
     }
 
     /// True if a watched process has put new code where other code was. The interval should then
@@ -92,7 +113,7 @@ impl Namer {
         offsets: &[u64],
     ) -> Vec<FrameId> {
         match &**code {
-            Code::File(mapped) => self.file_frames(profile, mapped, offsets),
+            Code::File { path, file } => self.file_frames(profile, code, path, file.get(), offsets),
             Code::Unreadable { path, reason } => {
                 self.note(
                     profile,
@@ -134,23 +155,24 @@ impl Namer {
     pub fn forget_unused(&mut self) {
         self.generated.end_interval();
         self.noted.retain(|_, met| met.elapsed() < IDLE);
-        self.files.retain(|_, file| {
-            if matches!(&file.tables, Tables::Loaded { used, .. } if used.elapsed() > IDLE) {
-                file.tables = Tables::Unloaded;
-            }
-            file.mapped.strong_count() > 0
-        });
+        self.files.retain(|_, file| file.code.strong_count() > 0);
+        let _ = self.reader.call(Reader::forget_unused);
     }
 
     fn file_frames(
         &mut self,
         profile: &mut Profile,
-        mapped: &Arc<MappedFile>,
+        code: &Arc<Code>,
+        path: &Path,
+        mapped: Result<Arc<MappedFile>, String>,
         offsets: &[u64],
     ) -> Vec<FrameId> {
-        let file = known(&mut self.files, mapped);
-        file.learn(mapped, offsets, &mut self.search);
-        let object = profile.objects.intern(native(&mapped.path, &file.build_id));
+        let file = known(&mut self.files, code);
+        let mut absence = (mapped.map(|mapped| file.learn(mapped, offsets, &mut self.reader))).err();
+        if file.stall.is_some() {
+            absence = Some(STALLED.into());
+        }
+        let object = profile.objects.intern(native(path, &file.build_id));
         let frames = offsets.iter().map(|&offset| {
             let unnamed = Answer::Unnamed { start: offset };
             file.answers
@@ -159,9 +181,11 @@ impl Namer {
                 .frame(profile, object, offset)
         });
         let frames = frames.collect();
-        for note in file.notes.clone() {
-            self.note(profile, &note);
-        }
+        let lacks_names = offsets.iter().any(|at| !file.answers.contains_key(at));
+        let absence = absence.filter(|_| lacks_names);
+        let mut notes = file.notes.clone();
+        notes.extend(absence.map(|reason| format!("{} has no names: {reason}", path.display())));
+        notes.iter().for_each(|note| self.note(profile, note));
         frames
     }
 
@@ -180,62 +204,30 @@ impl Namer {
 }
 
 impl KnownFile {
-    fn learn(&mut self, mapped: &MappedFile, offsets: &[u64], search: &mut Search) {
+    fn learn(&mut self, mapped: Arc<MappedFile>, offsets: &[u64], reader: &mut Deputy<Reader>) {
         let new = offsets
             .iter()
             .copied()
             .filter(|offset| !self.answers.contains_key(offset));
         let new: Vec<_> = new.collect();
-        if new.is_empty() && !self.answers.is_empty() {
+        self.stall.take_if(|stall| stall.is_over());
+        if (new.is_empty() && !self.answers.is_empty())
+            || self.is_unreadable
+            || self.stall.is_some()
+        {
             return;
         }
-        let loaded = match mem::replace(&mut self.tables, Tables::Unreadable) {
-            Tables::Unreadable => return,
-            Tables::Unloaded => None,
-            Tables::Loaded { binary, .. } => Some(binary),
+        let build_id = self.build_id.clone();
+        let (learned, notes) = match reader.call(move |it| it.read(&mapped, &build_id, &new)) {
+            Ok(outcome) => outcome,
+            Err(stall) => return self.stall = Some(stall),
         };
-        let learned = shielded(|| {
-            let was_unchanged = mapped.is_unchanged();
-            let binary = match loaded.filter(|_| was_unchanged) {
-                Some(binary) => binary,
-                None => Box::new(Binary::of_mapped(mapped, search)?),
-            };
-            binary.prepare(new.iter().copied());
-            let answer = |offset| {
-                Answer::new(binary.places(offset), || {
-                    binary.function_start(offset).unwrap_or(offset)
-                })
-            };
-            let answers: Vec<_> = new
-                .into_iter()
-                .map(|offset| (offset, answer(offset)))
-                .collect();
-            // Asked again, since a write can come at any moment of the reading.
-            let same_build = !self.build_id.is_empty() && self.build_id == binary.build_id();
-            anyhow::ensure!(
-                mapped.is_unchanged() || (!was_unchanged && same_build),
-                "it was written over after it ran"
-            );
-            Ok((binary, answers))
-        });
-        match learned {
-            Ok((binary, answers)) => {
-                self.answers.extend(answers);
-                binary.build_id().clone_into(&mut self.build_id);
-                search.notes.extend(binary.rest());
-                self.tables = Tables::Loaded {
-                    binary,
-                    used: Instant::now(),
-                };
-            }
-            Err(error) => {
-                let path = mapped.path.display();
-                search
-                    .notes
-                    .push(format!("{path} has no names: {}", error::causes(&error)));
-            }
+        self.is_unreadable = learned.is_none();
+        if let Some(learned) = learned {
+            self.answers.extend(learned.answers);
+            self.build_id = learned.build_id;
         }
-        for note in search.notes.drain(..) {
+        for note in notes {
             if !self.notes.contains(&note) {
                 self.notes.push(note);
             }
@@ -244,15 +236,13 @@ impl KnownFile {
 }
 
 fn known<'a>(
-    files: &'a mut FxHashMap<u64, KnownFile>,
-    mapped: &Arc<MappedFile>,
+    files: &'a mut FxHashMap<*const Code, KnownFile>,
+    code: &Arc<Code>,
 ) -> &'a mut KnownFile {
-    files.entry(mapped.serial).or_insert_with(|| KnownFile {
-        mapped: Arc::downgrade(mapped),
-        build_id: String::new(),
-        answers: FxHashMap::default(),
-        tables: Tables::Unloaded,
-        notes: Vec::new(),
+    // The weak pointer keeps the address from being used again.
+    files.entry(Arc::as_ptr(code)).or_insert_with(|| KnownFile {
+        code: Arc::downgrade(code),
+        ..KnownFile::default()
     })
 }
 
@@ -275,11 +265,16 @@ mod tests {
     use std::{fs, sync::Arc};
 
     use super::{Code, MappedFile, Namer, Profile, Sources};
-    use crate::process::Root;
+    use crate::process::{Farewell, Loan, Root};
 
     fn mapped(file: &tempfile::NamedTempFile) -> Arc<Code> {
         let mapped = MappedFile::new(file.reopen().unwrap(), file.path().into(), Root::Ours);
-        Arc::new(Code::File(Arc::new(mapped.unwrap())))
+        let loan = Loan::default();
+        loan.put(mapped.unwrap());
+        Arc::new(Code::File {
+            path: file.path().into(),
+            file: loan,
+        })
     }
 
     #[test]
@@ -298,6 +293,25 @@ mod tests {
         drop(code);
         namer.forget_unused();
         assert!(namer.files.is_empty() && !is_mapped());
+    }
+
+    #[test]
+    fn a_closed_file_keeps_the_names_that_were_asked_for_at_its_farewell() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::copy("/bin/sh", &file).unwrap();
+        let (mut namer, code) = (Namer::new(Sources::default()), mapped(&file));
+        namer.take_leave(Farewell {
+            offsets: vec![0x1000],
+            ..Farewell::of(code.clone())
+        });
+        namer.forget_unused();
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        assert!(!maps.contains(file.path().to_str().unwrap()));
+        let mut profile = Profile::default();
+        namer.user_frames(&mut profile, &code, &[0x1000]);
+        assert!(profile.about.notes.is_empty());
+        namer.user_frames(&mut profile, &code, &[0x2000]);
+        assert!(profile.about.notes[0].contains("it was closed"));
     }
 
     #[test]

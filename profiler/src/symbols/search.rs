@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{self, Hint},
-    process::{MappedFile, Root},
+    process::{MappedFile, Root, stall},
     shield::shielded,
 };
 
@@ -103,7 +103,7 @@ impl<'a> Wanted<'a> {
 
 /// A debug file with `.debug_frame`, from the usual places. A walk cannot wait for a download.
 pub fn local_debug_frames(mapped: &MappedFile) -> Option<Bytes> {
-    let program = Opened::new(mapped.file.try_clone().ok()?, &mapped.root, &mapped.path).ok()?;
+    let program = Opened::new(mapped.reopen().ok()?, &mapped.root, &mapped.path).ok()?;
     let (wanted, mut search) = (Wanted::like(&program.elf), Search::new(Sources::default()));
     if program.elf.has_dwarf() || (wanted.build_id.is_empty() && wanted.link.is_none()) {
         return None;
@@ -216,7 +216,7 @@ impl Search {
 
     pub fn download(&mut self, wanted: Wanted, artifact: Artifact) -> Option<Opened> {
         let known = self.server_failures().len();
-        let path = self.debuginfod.fetch(wanted, artifact);
+        let path = stall::excused(|| self.debuginfod.fetch(wanted, artifact));
         self.notes
             .extend_from_slice(&self.debuginfod.failures[known..]);
         self.first(wanted, &[(Root::Ours, path?)], |_| true)

@@ -1,10 +1,14 @@
 //! What the kernel side has told us so far, and the samples of the next batch.
 
+mod attend;
 mod code;
+mod errands;
 mod records;
+mod release;
 mod stacks;
+mod unwinder;
 
-use std::{mem, path::PathBuf, sync::Arc};
+use std::{io, mem, path::PathBuf, rc::Rc, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use profiler_common::{
@@ -12,14 +16,21 @@ use profiler_common::{
     counts::{SampleKey, Tally},
     frame::{CodeId, NO_STACK},
     records::{CodeKey, SampleHead},
+    rule::Rule,
 };
 use rustc_hash::FxHashMap;
 
-use self::stacks::SlotState;
-use super::{Batch, RawSample, definitions::Definitions};
+pub(super) use self::code::Holding;
+use self::{
+    code::Holdings,
+    errands::Errands,
+    stacks::{Drafts, SlotState},
+    unwinder::Unwinder,
+};
+use super::{Arrival, Batch, RawSample, definitions::Definitions};
 use crate::{
-    process::{Cgroups, Code, Files},
-    unwind::Tables,
+    process::{Cgroups, Code, Farewell, Files, stall::Stall},
+    runtime::python::Build,
 };
 
 /// Bounds what waits in memory while the reader of our output is stalled.
@@ -28,16 +39,18 @@ const MAX_WAITING_SAMPLES: usize = 1 << 20;
 pub struct Ledger {
     pub batch: Batch,
     pub(super) definitions: Definitions,
-    pub(super) files: Files,
-    pub(super) tables: Tables,
+    pub(super) holdings: Holdings,
+    /// Pages of tables for the kernel side, with their keys.
+    pub(super) new_pages: Vec<(u64, Vec<(u16, Rule)>)>,
     /// Messages for probes, each with its event's position.
     pub(super) messages: Vec<(u32, Bytes)>,
-    /// Files that were gone before we could open them. Another process may do better.
+    /// Code that we could not read, and now may. It gets a new id.
     pub(super) retries: Vec<CodeKey>,
-    /// Files that hold Python, and processes that are about to run it.
-    pub(super) new_interpreters: Vec<CodeId>,
-    pub(super) python_starts: Vec<u32>,
-    pub(super) newly_sampled: Vec<Arc<Code>>,
+    /// Code that may no longer be in use. It keeps its id.
+    pub(super) to_announce_again: Vec<(CodeKey, CodeId)>,
+    pub(super) new_interpreters: Vec<Rc<Build>>,
+    /// For the thread that names frames.
+    pub(super) arrivals: Vec<Arrival>,
     /// The frames that are held for this epoch's stacks.
     pub(super) frames_held: usize,
     pub(super) copies_finished: u64,
@@ -46,21 +59,33 @@ pub struct Ledger {
     slots: FxHashMap<u32, SlotState>,
     cgroups: Option<Cgroups>,
     no_code: Arc<Code>,
+    files: Arc<Files>,
+    errands: Errands,
+    unwinder: Unwinder,
+    drafts: Drafts,
+    /// The files on which an unwinder is stuck.
+    stalls: Vec<(Stall, Rc<Holding>)>,
+    farewells: Vec<Farewell>,
+    /// Whether we may be keeping a mount busy.
+    has_mounts: bool,
+    looked_at: Instant,
+    counted_at: Instant,
+    doubted_at: Instant,
 }
 
 impl Ledger {
-    pub(super) fn new() -> Self {
+    pub(super) fn new() -> io::Result<Self> {
         let reason = "the program jumped to an address that holds no code".into();
-        Self {
+        Ok(Self {
             batch: Batch::default(),
             definitions: Definitions::default(),
-            files: Files::new(),
-            tables: Tables::default(),
+            holdings: Holdings::default(),
+            new_pages: Vec::new(),
             messages: Vec::new(),
             retries: Vec::new(),
             new_interpreters: Vec::new(),
-            python_starts: Vec::new(),
-            newly_sampled: Vec::new(),
+            to_announce_again: Vec::new(),
+            arrivals: Vec::new(),
             frames_held: 0,
             copies_finished: 0,
             spilled: FxHashMap::default(),
@@ -70,7 +95,34 @@ impl Ledger {
                 path: PathBuf::from("[unmapped]"),
                 reason,
             }),
-        }
+            files: Arc::new(Files::new()),
+            errands: Errands::new()?,
+            unwinder: Unwinder::default(),
+            drafts: Drafts::default(),
+            stalls: Vec::new(),
+            farewells: Vec::new(),
+            has_mounts: false,
+            looked_at: Instant::now(),
+            counted_at: Instant::now(),
+            doubted_at: Instant::now(),
+        })
+    }
+
+    /// Comes before any record of the new epoch.
+    pub(super) fn begin_epoch(&mut self) {
+        self.definitions.begin_epoch();
+        self.unwinder.forget();
+    }
+
+    /// `warm` is the code that was kept for the last epoch.
+    pub(super) fn forget_last_epoch(&mut self, held: &[SampleKey], warm: Vec<Arc<Code>>) {
+        let codes = self.definitions.codes.iter();
+        let mut codes: Vec<_> = codes.map(|(_, known)| known.code.clone()).collect();
+        codes.extend(warm);
+        self.definitions.forget_last_epoch(held);
+        self.holdings.forget_closed();
+        self.errands.discard(codes);
+        self.frames_held = 0;
     }
 
     fn add_sent_sample(&mut self, head: SampleHead, payload: &[u8]) {
@@ -96,7 +148,7 @@ impl Ledger {
     }
 
     /// Adds samples to the next batch, or counts their loss. A time that is then given to the
-    /// sample is `CLOCK_MONOTONIC`'s.
+    /// sample is `CLOCK_MONOTONIC`'s. If its user stack is not defined yet, it gets that later.
     pub fn add_sample(&mut self, key: SampleKey, tally: Tally) -> Option<&mut RawSample> {
         let kernel = self
             .definitions
@@ -105,7 +157,7 @@ impl Ledger {
             .cloned();
         let user = self.definitions.user_stacks.get(key.user_stack).cloned();
         if kernel.is_none() != (key.kernel_stack == NO_STACK)
-            || user.is_none() != (key.user_stack == NO_STACK)
+            || (user.is_none() && key.user_stack != NO_STACK && !self.drafts.has(key.user_stack))
         {
             self.batch.about.count_loss("stack_forgotten", tally.count);
             return None;

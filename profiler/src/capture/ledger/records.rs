@@ -52,13 +52,19 @@ impl Ledger {
             Kind::Sample => {
                 split(record).map(|(head, payload)| self.add_sent_sample(head, payload))?
             }
-            Kind::Mappings => self.slot(header).mappings.clear(),
+            Kind::Mappings => {
+                let slot = self.slot(header);
+                slot.lacks_mappings = split::<Word>(record)?.0.value != 0;
+                slot.sorted_mappings = None;
+                slot.mappings.clear();
+            }
             Kind::Mapping => self
                 .slot(header)
                 .mappings
                 .push(split::<MappingRecord>(record)?.0.mapping),
             Kind::Resume => {
                 let slot = self.slot(header);
+                slot.bytes_copied = 0;
                 (slot.cursor, slot.stack) = (
                     Some(split::<Resume>(record)?.0.cursor),
                     CopiedStack::default(),
@@ -73,9 +79,7 @@ impl Ledger {
                 self.messages
                     .push((event.value as u32, Bytes::copy_from_slice(message)));
             }
-            Kind::PythonStart => self
-                .python_starts
-                .push(split::<Word>(record)?.0.value as u32),
+            Kind::PythonStart => self.expect_python(split::<Word>(record)?.0.value as u32),
             Kind::PythonFunction => {
                 let (head, line_table) = split::<FunctionHead>(record)?;
                 if !self.definitions.functions.is_current(head.id) {

@@ -13,8 +13,12 @@ const MOST_NAME_BYTES: usize = 256 << 20;
 #[derive(Default)]
 pub struct CodeMap {
     current: Functions,
-    /// Those that overlap a function in `current`.
+    /// Those that overlap a function in `current`, or all of a file that was written afresh.
     replacements: Functions,
+    is_afresh: bool,
+    /// Whether any replacement gives an address of `current` another name.
+    renames: bool,
+    prefers_replacements: bool,
 }
 
 /// Disjoint ranges: each one's end and name, by its start.
@@ -38,10 +42,10 @@ impl CodeMap {
                 (to, name.clone())
             }
         };
-        let replaces = self
-            .current
-            .overlapping(&addresses)
-            .any(|(_, other)| other != &*name)
+        let renames = (self.current.overlapping(&addresses)).any(|(_, other)| other != &*name);
+        self.renames |= renames;
+        let replaces = renames
+            || self.is_afresh
             || self.replacements.overlapping(&addresses).next().is_some();
         let map = if replaces {
             &mut self.replacements
@@ -57,11 +61,32 @@ impl CodeMap {
         Ok(())
     }
 
+    /// What follows is a whole new file. The samples so far were taken under the old one.
+    pub fn begin_afresh(&mut self) {
+        // If it is not the first in this interval, the one before may have the only name for some.
+        for (start, (end, name)) in mem::take(&mut self.replacements).by_start {
+            if self.current.overlapping(&(start..end)).next().is_none() {
+                self.current.insert(start..end, name);
+            }
+        }
+        self.is_afresh = true;
+    }
+
+    /// For a file that was written afresh because we asked. It tells of the whole interval, and the
+    /// old one names only the code that has been discarded meanwhile.
+    pub fn prefer_snapshot(&mut self) {
+        self.prefers_replacements = self.is_afresh;
+    }
+
     pub fn has_replacements(&self) -> bool {
-        !self.replacements.by_start.is_empty()
+        self.renames
     }
 
     pub fn replace(&mut self) {
+        (self.renames, self.prefers_replacements) = (false, false);
+        if mem::take(&mut self.is_afresh) {
+            self.current = mem::take(&mut self.replacements);
+        }
         for (start, (end, name)) in mem::take(&mut self.replacements).by_start {
             self.current.insert(start..end, name);
         }
@@ -70,9 +95,11 @@ impl CodeMap {
     /// The name at `address`, and how far into its function that is.
     pub fn find(&self, address: u64) -> Option<(&str, u64)> {
         let byte = address..address.checked_add(1)?;
-        let (start, name) = [&self.current, &self.replacements]
-            .into_iter()
-            .find_map(|map| map.overlapping(&byte).next())?;
+        let mut maps = [&self.current, &self.replacements];
+        if self.prefers_replacements {
+            maps.reverse();
+        }
+        let (start, name) = (maps.into_iter()).find_map(|map| map.overlapping(&byte).next())?;
         Some((name, address - start))
     }
 }

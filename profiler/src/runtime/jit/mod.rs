@@ -16,7 +16,7 @@ pub use process::JitProcess;
 use tail::Tail;
 
 use super::{Place, RUNTIMES, Reach, Runtime};
-use crate::error;
+use crate::{error, process::{Root, stall}};
 
 /// A runtime is asked for its names in each interval, but no more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -45,11 +45,13 @@ pub struct JitNames {
     next_look: (Instant, Duration),
     asked: Option<Instant>,
     notes: Vec<String>,
+    /// Whether it has the process's root, and reads its files.
+    is_open: bool,
 }
 
 impl JitNames {
     pub fn new(process: JitProcess) -> Self {
-        let mut names = Self {
+        Self {
             process,
             runtime: None,
             map: CodeMap::default(),
@@ -58,16 +60,22 @@ impl JitNames {
             next_look: (Instant::now(), Duration::from_millis(50)),
             asked: None,
             notes: Vec::new(),
-        };
-        names.follow();
-        // Whatever was replaced before now is history.
-        names.end_interval();
-        names
+            is_open: false,
+        }
     }
 
-    /// False once its pid belongs to another process.
-    pub fn is_for(&self, process: &JitProcess) -> bool {
-        self.process.is_same(process)
+    pub fn open(&mut self, root: Root) {
+        (self.process.root, self.is_open) = (root, true);
+        self.follow();
+        // Whatever was replaced before now is history.
+        self.end_interval();
+    }
+
+    /// Reads the rest of the files, and then holds only their names.
+    pub fn close(&mut self) {
+        self.look_at_process();
+        self.follow();
+        (self.process.root, self.jitdump, self.is_open) = (Root::Gone, None, false);
     }
 
     /// Reads what is new. True if code has taken the place of other code: until
@@ -76,7 +84,7 @@ impl JitNames {
         if Instant::now() >= self.next_look.0 {
             self.look_at_process();
         }
-        if let Err(error) = self.read_files() {
+        if self.is_open && let Err(error) = self.read_files() {
             self.note(error::causes(&error));
         }
         self.map.has_replacements()
@@ -91,8 +99,11 @@ impl JitNames {
         if self.asked.is_none() {
             self.look_at_process();
         }
-        self.ask(reach);
+        let was_asked = self.ask(reach);
         self.follow();
+        if was_asked {
+            self.map.prefer_snapshot();
+        }
         let place = |&address| {
             let (name, into) = self.map.find(address)?;
             let place = RUNTIMES
@@ -107,12 +118,13 @@ impl JitNames {
         &self.notes
     }
 
-    fn ask(&mut self, reach: Reach) {
+    /// Gives whether the runtime was asked.
+    fn ask(&mut self, reach: Reach) -> bool {
         let due = self
             .asked
             .is_none_or(|asked| asked.elapsed() >= SHORTEST_PAUSE);
-        let Some(runtime) = self.runtime.filter(|_| due && self.process.is_alive()) else {
-            return;
+        let Some(runtime) = self.runtime.filter(|_| due && self.is_open && self.process.is_alive()) else {
+            return false;
         };
         if self.asked.is_none()
             && let Some(advice) = runtime.stack_advice(&self.process)
@@ -120,16 +132,20 @@ impl JitNames {
             self.note(advice);
         }
         self.asked = Some(Instant::now());
-        if let Err(error) = runtime.request_names(&self.process, reach)
+        if let Err(error) = stall::excused(|| runtime.request_names(&self.process, reach))
             && self.process.is_alive()
         {
             self.note(error::causes(&error));
             // Each try could cost the same long wait.
             self.runtime = None;
         }
+        true
     }
 
     fn look_at_process(&mut self) {
+        if !self.is_open {
+            return;
+        }
         self.next_look = (
             Instant::now() + self.next_look.1,
             (self.next_look.1 * 2).min(Duration::from_secs(30)),

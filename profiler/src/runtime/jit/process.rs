@@ -36,7 +36,8 @@ impl JitProcess {
         }
     }
 
-    pub(super) fn is_same(&self, later: &Self) -> bool {
+    /// False once its pid belongs to another process.
+    pub fn is_same(&self, later: &Self) -> bool {
         (self.inner_pid, self.uid) == (later.inner_pid, later.uid)
             && (later.started.is_none() || later.started == self.started)
     }

@@ -50,10 +50,14 @@ impl Tail {
         if self.failed || now == self.seen {
             return Ok(());
         }
-        let afresh =
-            self.at > 0 && (now.0 != self.seen.0 || bytes_before(file, self.at) != self.last_bytes);
+        // A file that is only added to grows with each change.
+        let afresh = self.at > 0
+            && (now.0 != self.seen.0
+                || now.1 <= self.seen.1
+                || bytes_before(file, self.at) != self.last_bytes);
         if afresh {
-            (self.at, *map) = (0, CodeMap::default());
+            self.at = 0;
+            map.begin_afresh();
         }
         self.seen = now;
         let outcome = self.read_on(file, status.len(), map, read);
@@ -167,12 +171,18 @@ mod tests {
     }
 
     #[test]
-    fn a_map_written_afresh_replaces_the_old_one() {
+    fn a_map_written_afresh_replaces_the_old_one_between_intervals() {
         let mut file = Followed::new(perf_map::read);
-        file.append(b"10 10 old\n").unwrap();
+        file.append(b"10 10 gone\n20 10 old\n").unwrap();
         file.0.set_len(0).unwrap();
-        file.append(b"20 10 new\n30 10 more\n").unwrap();
-        assert_eq!((file.name(0x10), file.name(0x20)), (None, Some("new")));
+        file.append(b"20 10 new\n30 10 more\n40 10 most\n").unwrap();
+        assert!(file.2.has_replacements());
+        let names = |file: &Followed| [0x10, 0x20, 0x30].map(|at| file.name(at).unwrap_or("-")).join(" ");
+        assert_eq!(names(&file), "gone old more");
+        file.2.prefer_snapshot();
+        assert_eq!(names(&file), "gone new more");
+        file.2.replace();
+        assert_eq!(names(&file), "- new more");
     }
 
     #[test]

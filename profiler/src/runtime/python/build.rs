@@ -33,13 +33,13 @@ pub enum Build {
 
 impl Build {
     pub fn of(file: &MappedFile) -> Option<Self> {
-        let metadata = file.file.metadata().ok()?;
+        let metadata = &file.status;
         let identity = FileIdentity {
-            inode: metadata.ino(),
+            inode: file.inode,
             size: metadata.size(),
             modified_seconds: metadata.mtime() as u64,
             modified_nanoseconds: metadata.mtime_nsec() as u32,
-            device: 0,
+            ..bytemuck::Zeroable::zeroed()
         };
         shielded(|| Ok(Self::read(file.bytes(), &file.path, &identity))).ok()?
     }

@@ -72,7 +72,7 @@ impl Binary {
         search: &mut Search,
     ) -> anyhow::Result<Self> {
         Self::of_program(
-            Opened::new(mapped.file.try_clone()?, &mapped.root, &mapped.path)?,
+            Opened::new(mapped.reopen()?, &mapped.root, &mapped.path)?,
             search,
         )
     }

@@ -1,0 +1,102 @@
+//! Looking addresses up in the files of a running capture. Any of it can block.
+
+use std::{
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use rustc_hash::FxHashMap;
+
+use super::{Binary, Sources, answer::Answer, search::Search};
+use crate::{error, process::MappedFile, shield::shielded};
+
+/// A file that has shown no new address for this long gives up its parsed tables.
+pub const IDLE: Duration = Duration::from_secs(60);
+
+pub struct Reader {
+    search: Search,
+    /// By [`MappedFile::serial`].
+    loaded: FxHashMap<u64, Loaded>,
+}
+
+struct Loaded {
+    mapped: Weak<MappedFile>,
+    binary: Binary,
+    used: Instant,
+}
+
+pub struct Learned {
+    pub build_id: String,
+    pub answers: Vec<(u64, Answer)>,
+}
+
+impl Reader {
+    pub fn new(sources: Sources) -> Self {
+        Self {
+            search: Search::new(sources),
+            loaded: FxHashMap::default(),
+        }
+    }
+
+    /// `None` if the file is of no use. `build_id` is what it had before, if that is known. Also
+    /// gives the problems that were met.
+    pub fn read(
+        &mut self,
+        mapped: &Arc<MappedFile>,
+        build_id: &str,
+        offsets: &[u64],
+    ) -> (Option<Learned>, Vec<String>) {
+        let learned = shielded(|| self.look_up(mapped, build_id, offsets));
+        let mut notes = std::mem::take(&mut self.search.notes);
+        if let Err(error) = &learned {
+            let path = mapped.path.display();
+            notes.push(format!("{path} has no names: {}", error::causes(error)));
+        }
+        (learned.ok(), notes)
+    }
+
+    fn look_up(
+        &mut self,
+        mapped: &Arc<MappedFile>,
+        build_id: &str,
+        offsets: &[u64],
+    ) -> anyhow::Result<Learned> {
+        let loaded = self.loaded.remove(&mapped.serial);
+        let was_unchanged = mapped.is_unchanged();
+        let binary = match loaded.filter(|_| was_unchanged) {
+            Some(loaded) => loaded.binary,
+            None => Binary::of_mapped(mapped, &mut self.search)?,
+        };
+        binary.prepare(offsets.iter().copied());
+        let answer = |&offset: &u64| {
+            let start = || binary.function_start(offset).unwrap_or(offset);
+            (offset, Answer::new(binary.places(offset), start))
+        };
+        let learned = Learned {
+            answers: offsets.iter().map(answer).collect(),
+            build_id: binary.build_id().to_owned(),
+        };
+        // Asked again, since a write can come at any moment of the reading.
+        let same_build = !build_id.is_empty() && build_id == binary.build_id();
+        anyhow::ensure!(
+            mapped.is_unchanged() || (!was_unchanged && same_build),
+            "it was written over after it ran"
+        );
+        self.search.notes.extend(binary.rest());
+        let loaded = Loaded {
+            mapped: Arc::downgrade(mapped),
+            binary,
+            used: Instant::now(),
+        };
+        self.loaded.insert(mapped.serial, loaded);
+        Ok(learned)
+    }
+
+    pub fn close(&mut self, serial: u64) {
+        self.loaded.remove(&serial);
+    }
+
+    pub fn forget_unused(&mut self) {
+        (self.loaded).retain(|_, file| file.mapped.strong_count() > 0 && file.used.elapsed() < IDLE);
+    }
+}
