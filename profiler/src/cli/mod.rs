@@ -2,6 +2,7 @@
 
 mod annotate;
 mod calls;
+mod comparison;
 mod daemon;
 mod diff;
 mod doctor;

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{About, Frame, Function, LabelValue, Labels, Line, Profile, Sample};
+use super::{About, Coverage, Frame, Function, LabelValue, Labels, Line, Profile, Sample};
 
 impl Profile {
     /// Adds all of `other`. Equal samples stay apart until [`Self::combine_samples`].
@@ -118,6 +118,14 @@ impl About {
             self.start_ns = self.start_ns.min(other.start_ns);
             self.duration_ns = end_ns - self.start_ns;
         }
+        self.coverage = match (self.coverage, other.coverage) {
+            (Coverage::Stretch(ours), Coverage::Stretch(theirs)) => {
+                Coverage::Stretch(ours.saturating_add(theirs))
+            }
+            // Only the last interval of a run knows that it ended.
+            (runs @ Coverage::Runs(_), _) | (_, runs @ Coverage::Runs(_)) => runs,
+            (Coverage::Unknown, known) | (known, Coverage::Unknown) => known,
+        };
         self.cpu_time_ns = self.cpu_time_ns.saturating_add(other.cpu_time_ns);
         self.idle_ns = self.idle_ns.saturating_add(other.idle_ns);
         for (cause, &count) in &other.losses {

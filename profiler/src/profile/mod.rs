@@ -53,6 +53,7 @@ pub struct About {
     /// Nanoseconds since the Unix epoch, or 0.
     pub start_ns: u64,
     pub duration_ns: u64,
+    pub coverage: Coverage,
     /// For a machine-wide capture: the time that the watched CPUs had, summed, and its idle part.
     pub cpu_time_ns: u64,
     pub idle_ns: u64,
@@ -60,6 +61,22 @@ pub struct About {
     pub losses: BTreeMap<String, u64>,
     /// Sentences that a reader of the profile should see.
     pub notes: Vec<String>,
+}
+
+/// How much of a program's life a profile holds, which decides what can be compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    #[default]
+    Unknown,
+    /// So many nanoseconds of something that was running, without the gaps between them.
+    Stretch(u64),
+    /// So many runs of a command, each from its start to its end. Several have [`label::RUN`].
+    Runs(u32),
+}
+
+impl Coverage {
+    /// Each function of a comparison keeps a figure for each run.
+    pub const MOST_RUNS: u32 = 200;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -168,6 +185,8 @@ pub mod label {
     pub const CPU: &str = "cpu";
     /// What a thread was doing: `running`, `sleeping`, `io-wait` or `runnable`.
     pub const STATE: &str = "state";
+    /// The number of a run, among several.
+    pub const RUN: &str = "run";
 }
 
 impl Object {

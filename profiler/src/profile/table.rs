@@ -19,6 +19,11 @@ impl<T> Id<T> {
 }
 
 // Deriving these would demand the same of `T`.
+impl<T> Default for Id<T> {
+    fn default() -> Self {
+        Self::from_index(0)
+    }
+}
 impl<T> Copy for Id<T> {}
 impl<T> Clone for Id<T> {
     fn clone(&self) -> Self {

@@ -13,6 +13,9 @@ pub fn tests() -> Vec<Test> {
         a_function_that_went_from_a_quarter_to_half_is_significant,
         stripped_functions_are_compared_only_within_one_build,
         two_ranges_of_one_store_are_compared,
+        a_new_caller_fails_only_the_gate_on_totals,
+        markdown_keeps_names_as_text,
+        an_empty_side_and_unlike_events_are_refused,
     ]
 }
 
@@ -138,5 +141,49 @@ fn two_ranges_of_one_store_are_compared() -> Outcome {
     let share = |side: &str| hot[side].as_f64().unwrap();
     assert!(share("before") > 70.0 && share("after") < 5.0, "{hot}");
     assert_eq!(hot["significant"], true);
+    Ok(())
+}
+
+fn a_new_caller_fails_only_the_gate_on_totals() -> Outcome {
+    let sandbox = Sandbox::new();
+    let stacks = |caller: &str, count: u32| {
+        String::from_iter((0..40).map(|step| format!("main;{caller};step{step} {count}\n")))
+    };
+    sandbox.write("before", stacks("reply", 100));
+    sandbox.write("after", stacks("reply", 90) + &stacks("audit", 20));
+    let run = |words: &str| sandbox.profiler(&format!("diff before after {words}"));
+    run("--fail-above 0").succeeds();
+    let failed = run("--fail-above-total 5 --json").exits_with(1);
+    let diff = failed.says(&["with its callees", "audit (+18.18)"]).json();
+    assert_eq!(diff["findings"][0]["stack"], serde_json::json!(["main", "audit"]));
+    let table = rows(&run("--children --fail-above-total 19").succeeds().stdout);
+    assert!(table.contains(&"0.00% 18.18% +18.18 * 0 800 +800 [.] audit".into()), "{table:#?}");
+    Ok(())
+}
+
+fn markdown_keeps_names_as_text() -> Outcome {
+    let sandbox = Sandbox::new();
+    sandbox.write("before", "main;a|`<b>@c 100\nmain;rest 900\n");
+    sandbox.write("after", "main;a|`<b>@c 400\nmain;rest 600\n");
+    let mut diff = sandbox.profiler("diff before after --markdown --fail-above 1");
+    let text = diff.exits_with(1).stdout;
+    for line in [
+        "**The gate failed.**",
+        "- `a|'<b>@c` +30.0 ±1.9 points, under `main`",
+        r"| `a\|'<b>@c` | 100 | 400 | +300 | **+30.00** \* |",
+    ] {
+        assert!(text.lines().any(|it| it == line), "no {line} in:\n{text}");
+    }
+    Ok(())
+}
+
+fn an_empty_side_and_unlike_events_are_refused() -> Outcome {
+    let sandbox = with_pair();
+    sandbox.write("other", "main;rest 5\n");
+    let mut empty = sandbox.profiler("diff other after --focus hot");
+    empty.exits_with(1).says(&["no samples of other"]);
+    sandbox.write("faults", "app 7 1.0: 1 page-faults:\n\t400000 main (/app)\n\n");
+    let mut unlike = sandbox.profiler("diff before faults");
+    unlike.exits_with(1).says(&["unlike things", "faults has page-faults"]);
     Ok(())
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     error::failure,
-    profile::{About, Event, Rate},
+    profile::{About, Coverage, Event, Rate},
 };
 
 /// `go tool pprof` does not print a comment that starts with `#`.
@@ -22,6 +22,11 @@ pub struct Header {
     kernel_release: String,
     start_ns: u64,
     duration_ns: u64,
+    /// At most one of these two is there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watched_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    runs: Option<u32>,
     cpu_time_ns: u64,
     idle_ns: u64,
     losses: BTreeMap<String, u64>,
@@ -88,12 +93,20 @@ impl Header {
             kernel_release,
             start_ns,
             duration_ns,
+            coverage,
             cpu_time_ns,
             idle_ns,
             losses,
             notes,
         } = about.clone();
+        let (watched_ns, runs) = match coverage {
+            Coverage::Unknown => (None, None),
+            Coverage::Stretch(watched_ns) => (Some(watched_ns), None),
+            Coverage::Runs(runs) => (None, Some(runs)),
+        };
         Self {
+            watched_ns,
+            runs,
             command_line,
             host,
             kernel_release,
@@ -114,6 +127,9 @@ impl Header {
             kernel_release: self.kernel_release.clone(),
             start_ns: self.start_ns,
             duration_ns: self.duration_ns,
+            coverage: (self.runs.map(Coverage::Runs))
+                .or(self.watched_ns.map(Coverage::Stretch))
+                .unwrap_or_default(),
             cpu_time_ns: self.cpu_time_ns,
             idle_ns: self.idle_ns,
             losses: self.losses.clone(),

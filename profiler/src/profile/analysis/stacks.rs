@@ -55,6 +55,7 @@ pub struct Trace {
 
 #[derive(Debug, Default)]
 pub struct Stacks {
+    pub event: EventId,
     pub total: Total,
     /// Of every value here, in pprof's spelling.
     pub unit: String,
@@ -84,6 +85,7 @@ impl Stacks {
             traces[position].weight += sample.into();
         }
         Self {
+            event,
             total: Total::over(profile, event, samples),
             unit: profile.events[event].unit.clone(),
             traces,
@@ -93,6 +95,11 @@ impl Stacks {
 
     pub fn symbol(&self, id: SymbolId) -> &Symbol {
         &self.symbols[id.index()]
+    }
+
+    /// In the order of their ids.
+    pub fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.symbols.iter()
     }
 
     /// The steps of `trace`, leaf first.

@@ -7,7 +7,7 @@ use rusqlite::{Connection, Params, params};
 use serde::{Deserialize, Serialize};
 
 use super::body::{self, Row};
-use crate::profile::About;
+use crate::profile::{About, Coverage};
 
 #[derive(Default)]
 pub struct Window {
@@ -56,6 +56,7 @@ impl Window {
                 kernel_release,
                 start_ns,
                 duration_ns,
+                coverage: Coverage::Stretch(time(3)?),
                 cpu_time_ns,
                 idle_ns,
                 losses,

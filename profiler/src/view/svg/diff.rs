@@ -1,4 +1,4 @@
-//! Two flame graphs, red where a call path's share grew and blue where it shrank.
+//! Two flame graphs, red where a call path grew and blue where it shrank.
 //!
 //! Both are drawn, since what has vanished has no width in the second.
 
@@ -7,14 +7,17 @@ use std::io::{self, Write};
 use super::canvas::{self, Canvas};
 use crate::{
     profile::{
-        Event, Profile, Table,
+        Profile, Table,
         analysis::{
             Stacks, Weight,
-            diff::{Identity, growth, is_significant},
+            diff::{Basis, Diff, Identity},
             flame::Block,
         },
     },
-    view::{svg::palette::Colour, text::facts},
+    view::{
+        svg::palette::Colour,
+        text::{self, facts},
+    },
 };
 
 const UNCHANGED: Colour = Colour([230, 228, 226]);
@@ -24,81 +27,87 @@ const SHRANK: Colour = Colour([76, 140, 245]);
 const NOISE: f64 = 0.2;
 const SIGNIFICANT: f64 = 0.4;
 
+/// A call path on both sides.
+#[derive(Clone, Default)]
+struct Path {
+    weights: [Weight; 2],
+    traces: [Vec<usize>; 2],
+}
+
 pub fn write(
-    sides: [(&Profile, &Event); 2],
+    profiles: [&Profile; 2],
     stacks: [&Stacks; 2],
+    diff: &Diff,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let blocks = stacks.map(canvas::layout);
-    let totals = stacks.map(|stacks| stacks.total);
-    let (paths, weights) = match_paths(stacks, &blocks);
-    let sizes = weights.iter().map(|&pair| growth(&totals, pair).abs());
+    let (numbers, paths) = match_paths(stacks, &blocks);
+    let sizes = paths.iter().map(|path| diff.points(path.weights).abs());
     let largest = sizes.fold(f64::MIN_POSITIVE, f64::max);
-    let paint = |pair: [Weight; 2]| {
-        let points = growth(&totals, pair);
+    let paint = |path: &Path| {
+        let points = diff.points(path.weights);
         let size = points.abs() / largest;
-        let (tint, verdict) = if is_significant(&totals, pair, weights.len()) {
-            (SIGNIFICANT + (1.0 - SIGNIFICANT) * size, "significant")
-        } else {
-            (NOISE * size, "within sampling noise")
+        let (tint, verdict) = match diff.differs(path.traces.clone()) {
+            true => (SIGNIFICANT + (1.0 - SIGNIFICANT) * size, "significant"),
+            false => (NOISE * size, "within noise"),
         };
         let colour = UNCHANGED.toward(if points > 0.0 { GREW } else { SHRANK }, tint);
-        let [before, after] = [0, 1].map(|side| totals[side].percent(pair[side]));
-        (
-            colour,
-            format!("\n{before:.2}% before, {after:.2}% after: {verdict}"),
-        )
+        let [was, is, _] = text::diff::cells(diff, path.weights.map(|weight| weight.value));
+        let share = |side: usize| format!("{:.2}%", diff.totals[side].percent(path.weights[side]));
+        let [was, is] = if diff.basis == Basis::Shares { [0, 1].map(share) } else { [was, is] };
+        (colour, format!("\n{was} before, {is} after: {verdict}"))
     };
 
     let mut canvas = Canvas::default();
+    for line in text::diff::verdict(diff) {
+        canvas.remark(&line);
+    }
     for (side, title) in ["Before", "After"].into_iter().enumerate() {
-        let (profile, event) = sides[side];
-        let headline = facts::headline(profile, event, &totals[side]);
+        let (profile, total) = (profiles[side], &diff.totals[side]);
+        let headline = facts::headline(profile, &diff.events[side], total);
         canvas.heading(&format!("{title}: {headline}"));
-        for remark in facts::losses(&profile.about)
-            .iter()
-            .chain(&facts::thin(&totals[side]))
-        {
+        for remark in facts::losses(&profile.about).iter().chain(&facts::thin(total)) {
             canvas.remark(remark);
         }
-        canvas.flames(stacks[side], &blocks[side], |index| {
-            paint(weights[paths[side][index]])
-        });
+        canvas.flames(stacks[side], &blocks[side], |index| paint(&paths[numbers[side][index]]));
     }
     canvas.legend([
-        (GREW, "share grew"),
-        (SHRANK, "share shrank"),
-        (UNCHANGED, "grey or faint: within sampling noise"),
+        (GREW, "grew"),
+        (SHRANK, "shrank"),
+        (UNCHANGED, "grey or faint: within noise"),
     ]);
     canvas.write(out)
 }
 
-/// Numbers the call paths of both sides alike. Gives each block's path, and each path's weights.
-fn match_paths(
-    stacks: [&Stacks; 2],
-    blocks: &[Vec<Block>; 2],
-) -> ([Vec<usize>; 2], Vec<[Weight; 2]>) {
-    // Builds of one program often run under different names.
-    let one_command = stacks.iter().all(|stacks| {
-        let mut commands = stacks.traces.iter().map(|trace| trace.command);
-        commands
-            .next()
-            .flatten()
-            .is_some_and(|first| commands.all(|c| c == Some(first)))
+/// Numbers the call paths that either side draws. Gives each block's number, and the paths.
+fn match_paths(stacks: [&Stacks; 2], blocks: &[Vec<Block>; 2]) -> ([Vec<usize>; 2], Vec<Path>) {
+    let mut identities = Table::default();
+    let functions = stacks.map(|stacks| {
+        Vec::from_iter(stacks.symbols().map(|symbol| identities.intern(Identity::of(symbol))))
     });
     let mut known = Table::default();
-    let mut weights: Vec<[Weight; 2]> = Vec::new();
-    let paths = [0, 1].map(|side| {
-        let mut paths: Vec<usize> = Vec::new();
+    let numbers = [0, 1].map(|side| {
+        let mut numbers: Vec<usize> = Vec::new();
         for block in &blocks[side] {
-            let identity = (!one_command || block.depth > 0)
-                .then(|| Identity::of(stacks[side].symbol(block.symbol)));
-            let path = known.intern((block.parent.map(|parent| paths[parent]), identity));
-            weights.resize(known.len(), Default::default());
-            weights[path.index()][side] += block.weight;
-            paths.push(path.index());
+            let parent = block.parent.map(|parent| numbers[parent]);
+            numbers.push(known.intern((parent, functions[side][block.symbol.index()])).index());
         }
-        paths
+        numbers
     });
-    (paths, weights)
+    let mut paths = vec![Path::default(); known.len()];
+    for (side, stacks) in stacks.into_iter().enumerate() {
+        for (position, trace) in stacks.traces.iter().enumerate() {
+            let mut parent = None;
+            let symbols = stacks.sites(trace).rev().map(|site| site.symbol);
+            for symbol in trace.command.into_iter().chain(symbols) {
+                let Some(number) = known.find(&(parent, functions[side][symbol.index()])) else {
+                    break;
+                };
+                paths[number.index()].weights[side] += trace.weight;
+                paths[number.index()].traces[side].push(position);
+                parent = Some(number.index());
+            }
+        }
+    }
+    (numbers, paths)
 }

@@ -15,7 +15,7 @@ use crate::profile::{
     analysis::{
         Stacks, SymbolId, Total, Trace, Weight,
         butterfly::Butterfly,
-        diff::{Change, Diff},
+        diff::{Basis, Change, Diff, Finding, Verdict},
         table::{Key, Row},
     },
 };
@@ -191,12 +191,9 @@ pub fn write_stacks(
     Heading::new(profile, event, &stacks.total).write("stacks", drawn, out)
 }
 
-pub fn write_diff(
-    sides: [(&Profile, &Event); 2],
-    diff: &Diff,
-    out: &mut dyn Write,
-) -> io::Result<()> {
+pub fn write_diff(profiles: [&Profile; 2], diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     let percent = |pair: [Weight; 2], side: usize| diff.totals[side].percent(pair[side]);
+    let figure = |pair: [Weight; 2], side: usize| pair[side].value as f64 * diff.factors()[side];
     let convert = |change: &Change| {
         json!({
             "symbol": change.identity.name,
@@ -208,11 +205,44 @@ pub fn write_diff(
             "after_value": change.own[1].value,
             "before_children": percent(change.children, 0),
             "after_children": percent(change.children, 1),
+            "children_significant": change.children_significant,
+            "was": figure(change.own, 0),
+            "is": figure(change.own, 1),
+            "points": diff.points(change.own),
+            "children_points": diff.points(change.children),
+            "moved": change.moved.contains(&true),
         })
     };
-    let heading = |side: usize| Heading::new(sides[side].0, sides[side].1, &diff.totals[side]);
-    let rows: Value = diff.changes.iter().map(convert).collect();
-    let mut document = json!({"before": heading(0), "after": heading(1)});
-    document["rows"] = rows;
+    let verdict = |verdict: &Verdict| {
+        json!({
+            "was": verdict.was,
+            "difference": verdict.difference,
+            "margin": verdict.margin,
+            "points": diff.points_of(verdict.difference),
+            "beyond_noise": verdict.significant,
+        })
+    };
+    let finding = |finding: &Finding| {
+        let mut fields = verdict(&finding.verdict);
+        fields["stack"] = json!(finding.path);
+        fields["self"] = finding.is_own.into();
+        fields["relative"] = finding.verdict.relative.into();
+        fields
+    };
+    let heading = |side: usize| Heading::new(profiles[side], &diff.events[side], &diff.totals[side]);
+    let mut document = json!({
+        "before": heading(0),
+        "after": heading(1),
+        "basis": match diff.basis {
+            Basis::Time => "time",
+            Basis::Rate => "rate",
+            Basis::Shares => "shares",
+        },
+        "runs": diff.runs(),
+        "total": (diff.basis != Basis::Shares).then(|| verdict(&diff.total())),
+        "findings": diff.findings.iter().map(finding).collect::<Value>(),
+        "verdict": super::diff::verdict(diff),
+    });
+    document["rows"] = diff.changes.iter().map(convert).collect();
     write_line(&document, out)
 }
