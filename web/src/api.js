@@ -2,7 +2,13 @@
 
 /**
  * @typedef {{since: number, until: number}} Range In milliseconds since the Unix epoch.
- * @typedef {{since_ms: number | null, until_ms: number | null, hosts: string[]}} Extent
+ *
+ * @typedef {object} Status
+ * @property {number} now_ms By the server's clock.
+ * @property {Range | null} stored All that the store holds.
+ * @property {Range | null} newest The chosen host's last window, unless the server stops earlier.
+ * @property {string[]} hosts
+ * @property {string | null} ailment What is wrong with the daemon.
  *
  * @typedef {object} Timeline
  * @property {number} since_ms
@@ -12,6 +18,7 @@
  *
  * @typedef {{time_ms: number, host: string, comm: string, pid: number | null, signal: string,
  *   stack: string[]}} Crash
+ * @typedef {{crashes: Crash[], total: number}} Crashes The latest first. A long list is cut.
  */
 
 /**
@@ -32,18 +39,40 @@ export function address(path, parameters = {}) {
  */
 export function bounds(range, prefix = "") {
   return Object.fromEntries(
-    Object.entries(range ?? {}).map(([key, ms]) => [prefix + key, new Date(ms).toISOString()]),
+    Object.entries(range ?? {}).map(([key, ms]) => [`${prefix}${key}_ms`, String(ms)]),
   );
 }
 
+/** The server did not answer. */
+export class Silence extends Error {}
+/** It will not do what was asked, and asking again is no use. */
+export class Refusal extends Error {}
+
 /**
  * @param {string} url
- * @param {AbortSignal} signal
+ * @param {AbortSignal} [signal]
  */
 export async function get(url, signal) {
-  const response = await fetch(url, { signal });
+  const response = await fetch(url, { signal, cache: "no-store" }).catch(() => {
+    throw new Silence("the server does not answer");
+  });
   if (response.ok) return response;
   const text = await response.text();
   const isJson = response.headers.get("Content-Type") === "application/json";
-  throw new Error(isJson ? JSON.parse(text).error : text);
+  const message = isJson ? JSON.parse(text).error : `the server answers ${response.status}`;
+  throw response.status === 400 ? new Refusal(message) : new Error(message);
+}
+
+/**
+ * @param {string} path
+ * @param {Record<string, string>} parameters
+ * @param {AbortSignal} [signal]
+ */
+export async function ask(path, parameters, signal) {
+  return (await get(address(path, parameters), signal)).json();
+}
+
+/** @param {unknown} error */
+export function reason(error) {
+  return error instanceof Error ? error.message : String(error);
 }

@@ -1,33 +1,78 @@
-// The list of processes that crashed.
+// The processes that crashed, grouped by stack.
 
+import { stretch, zoned } from "#clock";
 import { find, make, part, span } from "#dom";
-import { grouped, moment } from "#units";
+import { counted, grouped } from "#units";
+
+/** @import { Crash, Crashes, Range } from "#api" */
 
 const button = part("show-crashes");
-button.onclick = () => find("crashes", HTMLDialogElement).showModal();
+const signals = find("crash-signal", HTMLSelectElement);
 
 /**
- * @param {import("#api").Crash[]} crashes Latest first.
- * @param {number} total More than are listed, if the list was cut.
+ * Sets the button that opens the list.
+ * @param {Crashes} found
+ * @param {Range} range
  */
-export function showCrashes(crashes, total) {
-  button.hidden = crashes.length === 0;
-  button.textContent = `▼ ${grouped(total)} ${total === 1 ? "crash" : "crashes"}`;
-  const entries = crashes.map(({ time_ms, host, comm, pid, signal, stack }, i) =>
-    make(
-      "details",
-      { open: i === 0 },
-      make(
-        "summary",
-        {},
-        make("b", {}, pid === null ? comm : `${comm} (${pid})`),
-        span("more", signal),
-        span("muted", [moment(time_ms), host].filter(Boolean).join(" · ")),
-      ),
-      make("ol", { start: 0 }, ...stack.toReversed().map((name) => make("li", {}, name))),
-    ),
+export function offerCrashes({ crashes, total }, range) {
+  button.hidden = total === 0;
+  button.textContent = `▼ ${number(total)}`;
+  button.onclick = () => openCrashes(crashes, range, total);
+}
+
+/**
+ * @param {Crash[]} crashes Latest first.
+ * @param {Range} range
+ */
+export function openCrashes(crashes, range, total = crashes.length) {
+  const cut = `. These are the latest of ${grouped(total)}: choose a shorter range for the others.`;
+  part("crash-times").textContent = stretch(range) + (crashes.length < total ? cut : "");
+  const bySignal = Map.groupBy(crashes, ({ signal }) => signal);
+  signals.replaceChildren(
+    new Option("all", ""),
+    ...[...bySignal].map(([name, { length }]) => new Option(`${name} · ${grouped(length)}`, name)),
   );
-  const cut = `The latest ${grouped(crashes.length)} of ${grouped(total)}. Zoom in for earlier ones.`;
-  const notes = total > crashes.length ? [make("p", {}, cut)] : [];
-  part("crash-list").replaceChildren(...notes, ...entries);
+  signals.onchange = () => list((signals.value && bySignal.get(signals.value)) || crashes);
+  list(crashes);
+  find("crashes", HTMLDialogElement).showModal();
+}
+
+/** @param {Crash[]} crashes */
+function list(crashes) {
+  const byStack = Map.groupBy(crashes, ({ signal, stack }) => JSON.stringify([signal, stack]));
+  const groups = [...byStack.values()].sort((a, b) => b.length - a.length);
+  part("crash-title").textContent =
+    `${number(crashes.length)}, with ${counted(groups.length, "stack")}`;
+  part("crash-list").replaceChildren(...groups.map((group, i) => entry(group, i === 0)));
+}
+
+/**
+ * @param {Crash[]} group With one signal and stack.
+ * @param {boolean} open
+ */
+function entry(group, open) {
+  const [{ signal, stack, time_ms }] = group;
+  const programs = [...new Set(group.map(({ comm }) => comm))];
+  const occurrences = group.map(({ time_ms, host, comm, pid }) => {
+    const who = pid === null ? comm : `${comm} (${pid})`;
+    return make("li", {}, [zoned(time_ms), who, host].filter(Boolean).join(" · "));
+  });
+  return make(
+    "details",
+    { open },
+    make(
+      "summary",
+      {},
+      make("b", {}, `${grouped(group.length)} × ${programs.slice(0, 3).join(", ")}`),
+      span("more", signal),
+      span("muted", `${group.length > 1 ? "last at " : ""}${zoned(time_ms)}`),
+    ),
+    make("ol", { start: 0 }, ...stack.toReversed().map((name) => make("li", {}, name))),
+    make("ul", { className: "occurrences" }, ...occurrences),
+  );
+}
+
+/** @param {number} count */
+function number(count) {
+  return counted(count, "crash", "crashes");
 }

@@ -1,55 +1,80 @@
 // A frame or a function, in words and figures.
 
 import { make, span } from "#dom";
-import { change, margin, share } from "#statistics";
+import { finding, growth, margin, share, tone } from "#statistics";
 import { KINDS } from "#theme";
-import { counted, percent, points, quantity, signed } from "#units";
+import { counted, percent, plusMinus, points, quantity, signed } from "#units";
 
 /** @import { Func } from "#profile" */
 /** @import { Amounts, Selection } from "#selection" */
+/** @import { Row } from "#totals" */
+
+/** @typedef {{heading: string, amounts: Amounts, found: number, remark?: string}} Figure */
 
 /**
  * @param {Selection} selection
- * @param {Func} func
- * @param {Record<string, Amounts>} figures By heading.
+ * @param {Row} row
  */
-export function describe(selection, func, figures) {
-  const place = [func.object, func.kind === "thread" ? "" : KINDS[func.kind].label, func.file];
-  const rows = Object.entries(figures).map(([heading, amounts]) =>
-    make(
-      "tr",
-      {},
-      make("th", {}, heading),
-      ...cells(selection, amounts).map((cell) => make("td", {}, cell)),
-    ),
-  );
-  return [
-    make("div", { className: "name" }, func.name),
-    make("div", { className: "muted" }, place.filter(Boolean).join(" · ")),
-    make("table", {}, ...rows),
-  ];
+export function describeRow(selection, row) {
+  const figure = (/** @type {"self" | "total"} */ part, /** @type {string} */ heading) => {
+    const found = finding(row.func, part, selection);
+    return { heading, amounts: row[part], found, remark: found ? "beyond noise" : "" };
+  };
+  const figures = [figure("total", "Total"), figure("self", "Self")];
+  return describe(selection, selection.profile.functions[row.func], figures);
 }
 
 /**
  * @param {Selection} selection
- * @param {Amounts} amounts
+ * @param {Func} func
+ * @param {Figure[]} figures
  */
-function cells(selection, amounts) {
+export function describe(selection, func, figures) {
+  const rows = figures.map((figure) =>
+    make(
+      "tr",
+      {},
+      make("th", {}, figure.heading),
+      ...cells(selection, figure).map((cell) => make("td", {}, cell)),
+    ),
+  );
+  const kind = func.kind === "thread" ? "" : KINDS[func.kind].label;
+  return [naming(func.name, [func.object, kind, func.file]), make("table", {}, ...rows)];
+}
+
+/**
+ * @param {string} name
+ * @param {string[]} remarks
+ */
+export function naming(name, remarks) {
+  return make(
+    "div",
+    { className: "naming" },
+    make("div", { className: "name" }, name),
+    make("div", { className: "muted" }, remarks.filter(Boolean).join(" · ")),
+  );
+}
+
+/**
+ * @param {Selection} selection
+ * @param {Figure} figure
+ */
+function cells(selection, { amounts, found, remark }) {
   const { unit, exact } = selection.event;
   const { after, before } = amounts;
   if (!selection.comparing) {
+    const isSampled = selection.after.sampled && after.count > 0;
     return [
       make("b", {}, percent(share(after, selection.after))),
-      exact || !after.count ? "" : span("muted", `± ${points(margin(after, selection.after))}`),
+      isSampled ? span("muted", plusMinus(margin(after, selection.after))) : "",
       after.value === after.count ? "" : quantity(after.value, unit),
       span("muted", counted(after.count, exact ? "event" : "sample")),
     ];
   }
-  const { size, significant } = change(amounts, selection);
   return [
     `${percent(share(before, selection.before))} → ${percent(share(after, selection.after))}`,
-    span(significant ? (size > 0 ? "more" : "less") : "muted", `${signed(size, points)} points`),
+    span(tone(found), `${signed(growth(amounts, selection), points)} points`),
     `${quantity(before.value, unit)} → ${quantity(after.value, unit)}`,
-    span("muted", significant ? "beyond noise" : "within noise"),
+    span("muted", remark ?? ""),
   ];
 }

@@ -38,6 +38,25 @@ export function span(className, ...children) {
 }
 
 /**
+ * Runs `rebuild`, and then gives the focus to the element that has the id of the one that had it.
+ * @param {() => void} rebuild
+ */
+export function keepingFocus(rebuild) {
+  const id = document.activeElement?.id;
+  rebuild();
+  if (id) document.getElementById(id)?.focus({ preventScroll: true });
+}
+
+/**
+ * Leaves alone text that is there already, so that a screen reader does not repeat it.
+ * @param {string} id
+ * @param {string} text
+ */
+export function say(id, text) {
+  if (part(id).textContent !== text) part(id).textContent = text;
+}
+
+/**
  * Clears `canvas`, and matches its pixels to the screen's. Drawing is then in CSS pixels.
  * @param {HTMLCanvasElement} canvas
  */

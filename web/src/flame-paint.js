@@ -1,8 +1,8 @@
 // Drawing the visible part of a call tree.
 
 import { blank } from "#dom";
-import { fit, FONT } from "#label";
-import { change } from "#statistics";
+import { fitApart, FONT } from "#label";
+import { finding, growth, share } from "#statistics";
 import { changeColour, frameColour, token } from "#theme";
 import { ALL } from "#tree";
 
@@ -12,8 +12,10 @@ import { ALL } from "#tree";
 export const ROW = 20;
 /** Frames narrower than this many pixels are drawn together, as a thin strip. */
 const NARROWEST = 1.5;
-/** A change of this share gets the strongest colour. */
-const FULL_CHANGE = 0.2;
+/** A change of this many points gets the strongest colour. */
+const FULL_CHANGE = 20;
+/** The narrowest frame that has a name on it, in pixels. */
+export const NAMED = 28;
 
 /**
  * @typedef {{start: number, width: number}} Span In the tree's unit.
@@ -72,9 +74,18 @@ export function paint(canvas, scene) {
   context.font = FONT;
   context.textBaseline = "middle";
 
-  const draw = (/** @type {Node} */ node) => {
-    const { left, width, top } = place(node);
+  const drawRow = (/** @type {Node[]} */ row) => {
+    const { top } = place(row[0]);
     if (top <= -ROW || top >= height) return;
+    const named = row.filter((node) => place(node).width >= NAMED);
+    const labels = fitApart(
+      named.map((node) => ({ name: funcOf(node).name, room: place(node).width - 9 })),
+    );
+    for (const node of row) draw(node, labels[named.indexOf(node)]);
+  };
+
+  const draw = (/** @type {Node} */ node, /** @type {string | undefined} */ label) => {
+    const { left, width, top } = place(node);
     const marked = marks?.[node.func];
     const faded = marks ? !marked : node.depth < zoom.depth;
     context.globalAlpha = faded ? 0.35 : 1;
@@ -83,10 +94,10 @@ export function paint(canvas, scene) {
     context.beginPath();
     context.roundRect(left, top, width - 1, ROW - 1, 2.5);
     context.fill();
-    if (width < 28) return;
+    if (!label) return;
     context.globalAlpha = faded ? 0.8 : 1;
     context.fillStyle = marked ? matchInk : faded ? ink : frameInk;
-    context.fillText(fit(funcOf(node).name, width - 9), left + 4, top + ROW / 2);
+    context.fillText(label, left + 4, top + ROW / 2);
   };
 
   const drawStrip = (/** @type {Node} */ first, /** @type {Node} */ last) => {
@@ -101,9 +112,9 @@ export function paint(canvas, scene) {
   let row = zoom.tree.root.width > 0 ? [zoom.tree.root] : [];
   while (row.length > 0 && rows.length * ROW < scene.scrolled + 2 * height) {
     rows.push(row);
+    drawRow(row);
     const next = [];
     for (const node of row) {
-      draw(node);
       for (const child of node.children) {
         if (child.width < narrowest) {
           drawStrip(child, node.children[node.children.length - 1]);
@@ -124,11 +135,23 @@ export function paint(canvas, scene) {
   return rows;
 }
 
+/**
+ * `diff` judges functions, not frames. A frame has its function's finding if it moved the same way.
+ * @param {Node} node
+ */
+export function findingOf({ func, amounts, tree: { selection } }) {
+  const way = Math.sign(growth(amounts, selection));
+  const found = [finding(func, "total", selection), finding(func, "self", selection)];
+  return found.includes(way) ? way : 0;
+}
+
 /** @param {Node} node */
 function colour(node) {
   const { selection } = node.tree;
-  if (!selection.comparing) return frameColour(funcOf(node));
-  const { size, significant } = change(node.amounts, selection);
+  if (!selection.comparing && !selection.signed) return frameColour(funcOf(node));
+  const size = selection.comparing
+    ? Math.abs(growth(node.amounts, selection)) * findingOf(node)
+    : share(node.amounts.after, selection.after);
   const strength = 0.25 + 0.75 * Math.min(1, Math.sqrt(Math.abs(size) / FULL_CHANGE));
-  return changeColour(significant ? Math.sign(size) * strength : 0);
+  return changeColour(Math.sign(size) * strength);
 }

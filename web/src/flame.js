@@ -1,8 +1,9 @@
 // A flame graph that answers to the pointer and the keyboard.
 
 import { describe } from "#describe";
-import { make } from "#dom";
-import { funcOf, paint, placer, ROW } from "#flame-paint";
+import { blank, make } from "#dom";
+import { findingOf, funcOf, NAMED, paint, placer, ROW } from "#flame-paint";
+import { Latest } from "#latest";
 import * as state from "#state";
 import * as tooltip from "#tooltip";
 
@@ -18,6 +19,12 @@ export class Flame {
   /** @type {Node[][]} */
   #rows = [];
   #animation = 0;
+  /** @type {Latest<{nodes: Node[], at: number}>} */
+  #matches = new Latest();
+  /** A match that is waiting for its zoom. @type {Node | null} */
+  #sought = null;
+  /** Where the tooltip was last put. */
+  #pointer = { x: 0, y: 0 };
   // The canvas is only as large as the window; an empty element gives the scroll bar its length.
   #canvas = make("canvas", {});
   #extent = make("div", { className: "extent" });
@@ -63,7 +70,8 @@ export class Flame {
    * @param {Uint8Array | null} marks
    */
   show(tree, marks) {
-    const old = this.#scene?.zoom.tree === tree ? this.#scene : undefined;
+    const last = this.#scene;
+    const old = last?.zoom.tree === tree ? last : undefined;
     const zoom = tree.find(state.get(this.zoomKey));
     const { upward } = this;
     const scene = {
@@ -75,8 +83,12 @@ export class Flame {
       cursor: old?.cursor ?? null,
     };
     this.#scene = scene;
-    if (old?.zoom !== zoom) {
-      tooltip.hide();
+    if (!old && last?.zoom.tree.subject === tree.subject && last.zoom.address === zoom.address) {
+      // Newer data, or another choice of it, leaves the reader where they were.
+      const cursor = last.cursor && tree.find(last.cursor.address);
+      if (cursor) this.#point(cursor, this.#pointer.x, this.#pointer.y);
+    } else if (old?.zoom !== zoom) {
+      if (last?.cursor) tooltip.hide();
       scene.cursor = null;
       if (!old) this.#scrollTo(0);
       this.#reveal(zoom);
@@ -91,6 +103,7 @@ export class Flame {
       scene.span = left ? { start, width: zoom.width + (from.width - zoom.width) * left } : zoom;
       this.#draw();
       if (left) this.#animation = requestAnimationFrame(glide);
+      else this.#arrive();
     };
     glide();
   }
@@ -119,6 +132,45 @@ export class Flame {
     };
     actions[key]?.();
     return key in actions;
+  }
+
+  /**
+   * Goes to the next frame that the search has marked, and zooms if it could not be read.
+   * @param {1 | -1} way
+   */
+  seek(way) {
+    if (!this.#scene?.marks) return;
+    const { zoom, marks } = this.#scene;
+    const { tree } = zoom;
+    const matches = this.#matches.get([tree, marks], () => ({
+      nodes: tree.matches(marks),
+      at: -1,
+    }));
+    const { nodes, at } = matches;
+    if (nodes.length === 0) return;
+    matches.at = (Math.max(at, way < 0 ? 0 : -1) + way + nodes.length) % nodes.length;
+    const node = (this.#sought = nodes[matches.at]);
+    const isLegible = (/** @type {Node} */ within) =>
+      (node.width / within.width) * this.#canvas.clientWidth >= NAMED;
+    let frame = node;
+    while (frame !== zoom && frame.parent && isLegible(frame.parent)) frame = frame.parent;
+    this.#scroller.focus();
+    if (frame === zoom) this.#arrive();
+    else state.set({ [this.zoomKey]: frame.address }, "replaceState");
+  }
+
+  #arrive() {
+    const node = this.#sought;
+    this.#sought = null;
+    if (node?.tree === this.#scene?.zoom.tree) this.#move(node);
+  }
+
+  /** Shows nothing. */
+  clear() {
+    this.#point(null, 0, 0);
+    this.#scene = undefined;
+    this.#extent.style.height = "0";
+    blank(this.#canvas);
   }
 
   /** Whether the pointer or the keyboard is on one of the frames. */
@@ -184,15 +236,19 @@ export class Flame {
    */
   #point(node, x, y) {
     if (!this.#scene) return;
+    this.#pointer = { x, y };
     if (this.#scene.cursor !== node) {
       this.#scene.cursor = node;
       this.#scroller.style.cursor = node ? "pointer" : "";
       this.#draw();
     }
     if (!node) return tooltip.hide();
+    const found = findingOf(node);
+    const remark = found ? `the function ${found > 0 ? "grew" : "shrank"} beyond noise` : "";
+    const total = { heading: "Total", amounts: node.amounts, found, remark };
     // Among callers, a stack that ends at a frame starts there: that is not its own cost.
-    const own = node.tree.step > 0 && node.own;
-    const figures = { Total: node.amounts, ...(own && { Self: own }) };
+    const figures =
+      node.tree.step > 0 ? [total, { heading: "Self", amounts: node.own, found: 0 }] : [total];
     tooltip.show(describe(node.tree.selection, funcOf(node), figures), x, y);
   }
 }

@@ -17,6 +17,8 @@ export function bindKeys({ flames }) {
     ...Object.fromEntries(VIEWS.map((view, i) => [i + 1, () => chooseView(view)])),
     "/": () => box.select(),
     "?": () => help.showModal(),
+    n: () => flames[0].seek(1),
+    N: () => flames[0].seek(-1),
     t: theme.toggle,
     Escape: () => state.set(state.get("search") ? { search: "" } : NO_ZOOM),
   };
@@ -27,6 +29,7 @@ export function bindKeys({ flames }) {
     if (target === box) {
       if (key === "Escape") actions.Escape();
       if (key === "Escape" || key === "Enter") box.blur();
+      if (key === "Enter") flames[0].seek(event.shiftKey ? -1 : 1);
     } else if (target instanceof HTMLSelectElement || target instanceof HTMLInputElement) {
       return;
     } else if (key in actions) {

@@ -23,23 +23,92 @@ function width(text) {
  * @param {string} name
  * @param {number} room In pixels.
  */
-export function fit(name, room) {
-  let text = name.slice(0, LONGEST);
-  if (width(text) <= room) return text;
+function fit(name, room) {
+  const fits = (/** @type {string} */ text) => text.length <= LONGEST && width(text) <= room;
+  let text = name;
+  if (fits(text)) return text;
   const parts = qualifiers(name);
   for (const kept of [3, 2, 1]) {
     text = parts
       .slice(-kept)
       .join("")
-      .replace(/^(::|\.|\/)/, "")
-      .slice(0, LONGEST);
-    if (width(text) <= room) return text;
+      .replace(/^(::|\.|\/)/, "");
+    if (fits(text)) return text;
   }
-  const characters = graphemes.segment(text);
-  let end = Math.floor((text.length * room) / width(text));
-  for (; end > 1; end--) {
-    const cut = `${text.slice(0, characters.containing(end)?.index)}…`;
-    if (width(cut) <= room) return cut;
+  return cut(text, room);
+}
+
+/**
+ * Fits each name. Those that would then look alike show where they differ.
+ * @param {{name: string, room: number}[]} wanted
+ */
+export function fitApart(wanted) {
+  const labels = wanted.map(({ name, room }) => fit(name, room));
+  for (const alike of Map.groupBy(labels.keys(), (i) => labels[i]).values()) {
+    if (alike.length < 2) continue;
+    const sorted = alike.map((i) => wanted[i].name).sort();
+    for (const i of alike) {
+      const { name, room } = wanted[i];
+      // Of all the others, a name has the most in common with its neighbours in order.
+      const others = [sorted[sorted.indexOf(name) - 1], sorted[sorted.lastIndexOf(name) + 1]];
+      const shared = Math.max(...others.map((other) => (other ? commonStart(name, other) : -1)));
+      if (shared >= 0 && labels[i] !== name) labels[i] = around(name, shared, labels[i], room);
+    }
+  }
+  return labels;
+}
+
+/**
+ * @param {string} one
+ * @param {string} other
+ */
+function commonStart(one, other) {
+  let length = 0;
+  while (length < one.length && one[length] === other[length]) length++;
+  return length;
+}
+
+/**
+ * The start of `label`, and then `name` from the word in which `position` lies.
+ * @param {string} name
+ * @param {number} position
+ * @param {string} label
+ * @param {number} room
+ */
+function around(name, position, label, room) {
+  const lead = /[a-z\d]{0,8}$/i.exec(name.slice(Math.max(0, position - 8), position))?.[0] ?? "";
+  const from = graphemes.segment(name).containing(position - lead.length)?.index ?? name.length;
+  const start = from > 0 ? `${piece(label.split("…")[0], room * 0.4, 1)}…` : "";
+  const rest = name.slice(from, from + LONGEST);
+  if (width(start + rest) <= room) return start + rest;
+  return `${start}${piece(rest, room - width(`${start}…`), 1)}…`;
+}
+
+/**
+ * `text` without its middle.
+ * @param {string} text
+ * @param {number} room
+ */
+function cut(text, room) {
+  const end = piece(text, room * 0.4, -1);
+  const start = piece(text, room - width(`…${end}`), 1);
+  return start && `${start}…${end}`;
+}
+
+/**
+ * As many whole characters as fit.
+ * @param {string} text
+ * @param {number} room
+ * @param {1 | -1} side Of its start, or of its end.
+ */
+function piece(text, room, side) {
+  const near = side > 0 ? text.slice(0, LONGEST) : text.slice(-LONGEST);
+  if (width(near) <= room) return near;
+  const characters = graphemes.segment(near);
+  for (let length = Math.floor((near.length * room) / width(near)); length > 0; length--) {
+    const edge = characters.containing(side > 0 ? length : near.length - length)?.index;
+    const kept = side > 0 ? near.slice(0, edge) : near.slice(edge);
+    if (width(kept) <= room) return kept;
   }
   return "";
 }

@@ -1,6 +1,7 @@
 // Starts the page, for the profile that it holds or else for the server's store.
 
-import { part } from "#dom";
+import { reason } from "#api";
+import { say } from "#dom";
 import { History } from "#history";
 import { bindKeys } from "#keys";
 import { unpack } from "#profile";
@@ -28,15 +29,15 @@ async function render() {
     const profile = await source.load();
     if (turn === renders) viewer.render(profile);
   } catch (error) {
-    failure = `Cannot show the profile: ${error instanceof Error ? error.message : error}`;
+    failure = `Cannot show the profile: ${reason(error)}`;
   }
   if (turn !== renders) return;
-  part("failure").textContent = failure;
+  if (failure) viewer.clear();
+  say("failure", failure);
   document.body.ariaBusy = "false";
 }
 
 state.watch(render);
 theme.watch(render);
-addEventListener("resize", render);
 bindKeys(viewer);
 render();

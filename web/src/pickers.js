@@ -1,6 +1,6 @@
 // The menus that narrow the profile: event, process, thread and so on.
 
-import { make, part } from "#dom";
+import { keepingFocus, make, part } from "#dom";
 import * as state from "#state";
 import { grouped, percent } from "#units";
 
@@ -12,8 +12,9 @@ const MOST_CHOICES = 300;
 /** @param {Selection} selection */
 export function showPickers(selection) {
   const { events, facets } = selection.profile;
+  /** @type {HTMLElement[]} */
   const menus = [];
-  if (events.length > 1) {
+  if (events.length > 1 || selection.eventIndex < 0) {
     menus.push(
       picker(
         "event",
@@ -33,11 +34,11 @@ export function showPickers(selection) {
       const rest = `and ${grouped(choices.length - MOST_CHOICES)} lighter ones`;
       options.push(make("option", { disabled: true }, rest));
     }
-    menus.push(picker(facet.key, [new Option("all", ""), ...options], chosen));
+    // A comparison has verdicts for one choice at a time.
+    const others = selection.comparing ? facets.map(({ key }) => key) : [];
+    menus.push(picker(facet.key, [new Option("all", ""), ...options], chosen, others));
   }
-  const focused = document.activeElement?.id ?? "";
-  part("pickers").replaceChildren(...menus);
-  document.getElementById(focused)?.focus();
+  keepingFocus(() => part("pickers").replaceChildren(...menus));
 }
 
 /**
@@ -45,11 +46,13 @@ export function showPickers(selection) {
  * @param {string} key
  * @param {HTMLOptionElement[]} options
  * @param {string} chosen
+ * @param {string[]} cleared The keys that a choice removes.
  */
-export function picker(key, options, chosen) {
+export function picker(key, options, chosen, cleared = []) {
   const select = make("select", { id: `pick-${key}` }, ...options);
   if (!options.some(({ value }) => value === chosen)) select.append(new Option(chosen, chosen));
   select.value = chosen;
-  select.onchange = () => state.set({ [key]: select.value });
+  const clearing = Object.fromEntries(cleared.map((key) => [key, ""]));
+  select.onchange = () => state.set({ ...clearing, [key]: select.value });
   return make("label", { className: "picker" }, key, select);
 }

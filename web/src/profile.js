@@ -13,9 +13,20 @@
  * @typedef {object} Side One recording. Its samples are stored by column.
  * @property {{commandLine: string, host: string, kernel: string, startMs: number,
  *   durationNs: number, busy: number | null, cautions: string[]}} about
- * @property {Record<"event" | "stack" | "labels" | "count" | "value" | "squares", number[]>} samples
+ * @property {Record<"event" | "stack" | "labels" | "count" | "value" | "squares", number[]>
+ *   & {size: number[] | null}} samples `size` sums absolute values, where some are negative.
+ *
+ * @typedef {object} Verdict What `diff` finds for one event, under one picker's choice or none.
+ * @property {number} event
+ * @property {string} key
+ * @property {string} value
+ * @property {string[]} lines
+ * @property {[number, number]} scale The points that one unit of value makes, before and after.
+ * @property {Record<number, number>} self By function: 1 if it grew beyond noise, -1 if it shrank.
+ * @property {Record<number, number>} total
  *
  * @typedef {object} Profile
+ * @property {{inputs: string[], filters: string[]}} origin
  * @property {Func[]} functions
  * @property {Uint32Array} frames The functions of every stack, root first, end to end.
  * @property {Uint32Array} bounds Stack `i` is `frames[bounds[i]..bounds[i + 1]]`.
@@ -23,6 +34,7 @@
  * @property {Facet[]} facets
  * @property {Side} after
  * @property {Side | null} before What `after` is compared with.
+ * @property {Verdict[]} verdicts
  */
 
 /**

@@ -2,11 +2,17 @@
 
 import { Sums } from "#sums";
 
-/** @import { Facet, Profile, Side } from "#profile" */
+/** @import { Facet, Profile, Side, Verdict } from "#profile" */
 /** @import { Amount } from "#sums" */
 
 /**
- * @typedef {{byStack: Sums, total: Amount}} Weights
+ * @typedef {object} Weights
+ * @property {Sums} byStack
+ * @property {Float64Array} sizes By stack, the sum of absolute values.
+ * @property {Amount} total
+ * @property {number} magnitude What shares are taken of: gains and losses do not cancel in it.
+ * @property {boolean} sampled Whether shares have a margin.
+ *
  * @typedef {{after: Amount, before: Amount}} Amounts
  */
 
@@ -17,11 +23,9 @@ export class Selection {
    */
   constructor(profile, picked) {
     this.profile = profile;
-    this.eventIndex = Math.max(
-      0,
-      profile.events.findIndex(({ name }) => name === picked("event")),
-    );
-    this.event = profile.events[this.eventIndex] ?? { name: "", unit: "count", exact: false };
+    const name = picked("event");
+    this.eventIndex = name ? profile.events.findIndex((event) => event.name === name) : 0;
+    this.event = profile.events[this.eventIndex] ?? { name, unit: "count", exact: false };
     this.comparing = profile.before !== null;
     this.limits = profile.facets
       .filter(({ key }) => picked(key))
@@ -29,23 +33,32 @@ export class Selection {
         const choice = this.comparing ? withoutId(picked(facet.key)) : picked(facet.key);
         return {
           facet,
+          choice,
           wanted: facet.values.map((value) => value === choice || withoutId(value) === choice),
         };
       });
     const after = (this.after = this.#weigh(profile.after));
     const before = (this.before = this.#weigh(profile.before));
-
-    const scale = (after.total.value || 1) / (before.total.value || 1);
-    /** How wide each stack is drawn. Both sides count, so that code that is gone still shows. */
-    this.widths = after.byStack.value.map(
-      (value, stack) => value + before.byStack.value[stack] * scale,
+    /** Whether the profile is itself a difference. */
+    this.signed = after.magnitude !== after.total.value;
+    this.verdicts = profile.verdicts.filter(({ event }) => event === this.eventIndex);
+    const [limit] = this.limits;
+    this.verdict = this.verdicts.find(
+      ({ key, value }) =>
+        this.limits.length < 2 &&
+        key === (limit?.facet.key ?? "") &&
+        value === (limit?.choice ?? ""),
     );
+    if (this.comparing && !this.verdict) {
+      this.verdict = untested([100 / (before.magnitude || 1), 100 / (after.magnitude || 1)]);
+    }
+
+    const scale = (this.verdict && this.verdict.scale[0] / this.verdict.scale[1]) || 1;
+    /** How wide each stack is drawn. Both sides count, so that code that is gone still shows. */
+    this.widths = after.sizes.map((size, stack) => size + before.sizes[stack] * scale);
     this.stacks = new Uint32Array(this.widths.length)
       .map((_, stack) => stack)
-      .filter((stack) => this.widths[stack] > 0);
-    const leaves = this.stacks.map((stack) => profile.frames[profile.bounds[stack + 1] - 1]);
-    /** How many functions have a cost of their own. */
-    this.leaves = new Set(leaves).size;
+      .filter((stack) => this.widths[stack] + after.byStack.count[stack] > 0);
   }
 
   /**
@@ -54,14 +67,22 @@ export class Selection {
    */
   #weigh(side) {
     const byStack = new Sums(this.profile.bounds.length - 1);
-    const total = new Sums(1);
+    const sizes = new Float64Array(byStack.value.length);
+    const sum = new Sums(1);
+    let magnitude = 0;
     if (side) {
+      const { samples } = side;
+      const size = samples.size ?? samples.value;
       this.#each(side, null, (i) => {
-        byStack.add(side.samples.stack[i], side.samples, i);
-        total.add(0, side.samples, i);
+        byStack.add(samples.stack[i], samples, i);
+        sum.add(0, samples, i);
+        sizes[samples.stack[i]] += size[i];
+        magnitude += size[i];
       });
     }
-    return { byStack, total: total.at(0) };
+    const total = sum.at(0);
+    const sampled = !this.event.exact && total.count > 0 && total.squares > 0;
+    return { byStack, sizes, total, magnitude, sampled };
   }
 
   /**
@@ -87,13 +108,14 @@ export class Selection {
     let total = 0;
     for (const side of [this.profile.after, this.profile.before]) {
       if (!side) continue;
+      const size = side.samples.size ?? side.samples.value;
       this.#each(side, facet, (i) => {
-        sums[facet.byLabels[side.samples.labels[i]]] += side.samples.value[i];
-        total += side.samples.value[i];
+        sums[facet.byLabels[side.samples.labels[i]]] += size[i];
+        total += size[i];
       });
     }
     const singles = facet.values
-      .map((value, i) => ({ value, share: sums[i] / total }))
+      .map((value, i) => ({ value, share: (100 * sums[i]) / total }))
       .filter(({ value, share }) => value && share > 0);
     const groups = [...Map.groupBy(singles, ({ value }) => withoutId(value))].map(
       ([name, members]) => {
@@ -124,6 +146,18 @@ export class Selection {
       return false;
     });
   }
+}
+
+/**
+ * For a choice that `diff` was not asked about.
+ * @param {[number, number]} scale
+ * @returns {Verdict}
+ */
+function untested(scale) {
+  const lines = [
+    "This choice was not tested for noise, so nothing is coloured. Use one picker at a time, or give the filters to profiler diff.",
+  ];
+  return { event: 0, key: "", value: "", lines, scale, self: {}, total: {} };
 }
 
 /**

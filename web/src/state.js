@@ -22,14 +22,31 @@ export function get(key) {
  * @param {"pushState" | "replaceState"} how Replace for steps too small to go back to.
  */
 export function set(changes, how = "pushState") {
+  if (write(changes, how)) for (const listener of listeners) listener();
+}
+
+/**
+ * Puts in the URL what the page is showing already.
+ * @param {Record<string, string>} changes
+ */
+export function pin(changes) {
+  write(changes, "replaceState");
+}
+
+/**
+ * Whether anything changed.
+ * @param {Record<string, string>} changes
+ * @param {"pushState" | "replaceState"} how
+ */
+function write(changes, how) {
   const old = current.toString();
   for (const [key, value] of Object.entries(changes)) {
     if (value) current.set(key, value);
     else current.delete(key);
   }
-  if (current.toString() === old) return;
+  if (current.toString() === old) return false;
   history[how](null, "", `#${current}`);
-  for (const listener of listeners) listener();
+  return true;
 }
 
 /** @param {() => void} listener */

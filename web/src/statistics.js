@@ -1,61 +1,64 @@
-// Shares, and how far sampling noise can move them. The formulas are those of `profile/analysis`,
-// which explains them; they are applied here because the pickers change what is counted.
+// Shares and their margins, by the formulas of `profile/analysis/weight.rs`. They are applied here
+// because the pickers change what is counted. Whether a change is noise is never decided here.
 
 /** @import { Amounts, Selection, Weights } from "#selection" */
 /** @import { Amount } from "#sums" */
 
 /** Below this many samples, a profile is too thin to trust. */
 export const THIN = 400;
-const FALSE_ALARMS = 0.01;
-const BACKGROUND = 0.01;
 
 /**
+ * In percent.
  * @param {Amount} amount
  * @param {Weights} of
  */
-export function share({ value }, { total }) {
-  return total.value ? value / total.value : 0;
+export function share({ value }, { magnitude }) {
+  return (100 * value) / Math.max(1, magnitude);
 }
 
 /**
  * How many samples of equal weight would tell as much.
  * @param {Weights} weights
  */
-export function effectiveSamples({ total }) {
-  return total.value ** 2 / (total.squares || 1);
+export function effectiveSamples({ total, magnitude }) {
+  return magnitude ** 2 / total.squares;
 }
 
 /**
- * One standard deviation of the share.
+ * One standard deviation of the share, in points.
  * @param {Amount} amount
  * @param {Weights} of
  */
 export function margin(amount, of) {
-  const part = share(amount, of);
+  const part = Math.abs(share(amount, of) / 100);
   const outside = Math.max(0, of.total.squares - amount.squares);
-  return Math.sqrt(amount.squares * (1 - part) ** 2 + outside * part ** 2) / of.total.value;
+  return (100 * Math.sqrt(amount.squares * (1 - part) ** 2 + outside * part ** 2)) / of.magnitude;
 }
 
 /**
- * The change in share, and whether it is more than sampling explains.
+ * The change in points, on the basis that `diff` chose.
  * @param {Amounts} amounts
  * @param {Selection} selection
  */
-export function change(amounts, { before, after, event, leaves }) {
-  const [was, is] = [share(amounts.before, before), share(amounts.after, after)];
-  const size = is - was;
-  if (event.exact) return { size, significant: Math.abs(size) >= 0.00005 };
-  const [n, m] = [before, after].map(effectiveSamples);
-  const [p, q] = [was, is].map((part) => BACKGROUND + (1 - 2 * BACKGROUND) * part);
-  const pooled = (n * p + m * q) / (n + m);
-  const evidence = n * divergence(p, pooled) + m * divergence(q, pooled);
-  return { size, significant: evidence > Math.log((2 * leaves) / FALSE_ALARMS) };
+export function growth({ before, after }, { verdict }) {
+  const [was, is] = verdict?.scale ?? [0, 0];
+  return after.value * is - before.value * was;
 }
 
 /**
- * @param {number} seen
- * @param {number} expected
+ * 1 if `diff` found that the function grew by more than noise, -1 if it shrank, and otherwise 0.
+ * @param {number} func
+ * @param {"self" | "total"} part
+ * @param {Selection} selection
  */
-function divergence(seen, expected) {
-  return seen * Math.log(seen / expected) + (1 - seen) * Math.log((1 - seen) / (1 - expected));
+export function finding(func, part, { verdict }) {
+  return verdict?.[part][func] ?? 0;
+}
+
+/**
+ * The class that colours a change.
+ * @param {number} found As `finding` gives it.
+ */
+export function tone(found) {
+  return found ? (found > 0 ? "more" : "less") : "muted";
 }

@@ -1,16 +1,16 @@
 // Drawing CPU use over time.
 
+import { moment } from "#clock";
 import { blank } from "#dom";
 import { FONT } from "#label";
 import { seriesColour, token } from "#theme";
-import { moment } from "#units";
 
 /** @import { Crash, Range, Timeline } from "#api" */
 /** @import { Ranges } from "#ranges" */
 
 /** @typedef {Ranges & {timeline: Timeline, crashes: Crash[]}} Chart */
 
-const MARGIN = { left: 36, top: 10, bottom: 18 };
+const MARGIN = { left: 36, right: 6, top: 14, bottom: 18 };
 const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
 const TICK_SECONDS = [
   1,
@@ -28,6 +28,7 @@ const TICK_SECONDS = [
   DAY,
 ];
 const TICK_ROOM = 80;
+const MARKER_REACH = 7;
 
 /**
  * Converts between time and the distance from the canvas's left edge.
@@ -35,7 +36,7 @@ const TICK_ROOM = 80;
  * @param {Range} window
  */
 export function axis({ clientWidth }, { since, until }) {
-  const msPerPixel = (until - since) / (clientWidth - MARGIN.left);
+  const msPerPixel = (until - since) / (clientWidth - MARGIN.left - MARGIN.right);
   const within = (/** @type {number} */ ms) => Math.min(until, Math.max(since, ms));
   return {
     msPerPixel,
@@ -124,7 +125,19 @@ export function paint(canvas, { timeline, crashes, window, range, baseline }) {
     );
     write(colour, "left", label, x(chosen.since) + 6, MARGIN.top + 14);
   }
-  for (const { time_ms } of crashes) write(more, "center", "▼", x(time_ms), MARGIN.top);
+  for (const { time_ms } of crashes) write(more, "center", "▼", x(time_ms), MARGIN.top - 2);
+}
+
+/**
+ * The crashes whose markers are at a point of the canvas.
+ * @param {HTMLCanvasElement} canvas
+ * @param {Chart} chart
+ * @param {{offsetX: number, offsetY: number}} point
+ */
+export function crashesAt(canvas, { window, crashes }, { offsetX, offsetY }) {
+  const { x } = axis(canvas, window);
+  if (offsetY > MARGIN.top + MARKER_REACH) return [];
+  return crashes.filter(({ time_ms }) => Math.abs(x(time_ms) - offsetX) <= MARKER_REACH);
 }
 
 /**

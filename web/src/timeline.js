@@ -1,13 +1,15 @@
 // The timeline: drag to choose a range, with Shift to choose the one that it is compared with.
 
-import { find, make, part } from "#dom";
+import { stretch, wholeSecond } from "#clock";
+import { openCrashes } from "#crashes";
+import { blank, find, make, part } from "#dom";
 import { word } from "#ranges";
 import * as state from "#state";
 import { legendEntry } from "#summary";
 import { token } from "#theme";
-import { axis, paint, series } from "#timeline-paint";
+import { axis, crashesAt, paint, series } from "#timeline-paint";
 import * as tooltip from "#tooltip";
-import { moment, percent } from "#units";
+import { fixed } from "#units";
 
 /** @import { Chart } from "#timeline-paint" */
 
@@ -32,22 +34,42 @@ export function showTimeline(next) {
   paint(canvas, chart);
 }
 
+export function clearTimeline() {
+  chart = undefined;
+  part("timeline-legend").replaceChildren();
+  blank(canvas);
+}
+
+export function isDragging() {
+  return drag !== undefined;
+}
+
+new ResizeObserver(() => chart && paint(canvas, chart)).observe(canvas);
 canvas.onpointerdown = (event) => {
-  if (event.button !== 0) return;
+  if (event.button !== 0 || !chart) return;
   drag = { key: event.shiftKey ? "baseline" : "range", x: event.offsetX };
   canvas.setPointerCapture(event.pointerId);
 };
 canvas.onpointermove = (event) => {
   if (!chart) return;
   if (drag) paint(canvas, { ...chart, [drag.key]: dragged(chart, drag.x, event.offsetX) });
-  tooltip.show(describeStep(chart, event.offsetX), event.clientX, event.clientY);
+  const crashes = drag ? [] : crashesAt(canvas, chart, event);
+  canvas.style.cursor = crashes.length ? "pointer" : "";
+  const content = crashes.length ? describeCrashes(crashes) : describeStep(chart, event.offsetX);
+  tooltip.show(content, event.clientX, event.clientY);
 };
 canvas.onpointerup = (event) => {
-  if (!chart || !drag) return;
-  const isClick = Math.abs(event.offsetX - drag.x) < SHORTEST_DRAG;
-  paint(canvas, chart);
-  state.set({ [drag.key]: isClick ? "" : word(dragged(chart, drag.x, event.offsetX)) });
+  const ended = drag;
   drag = undefined;
+  if (!chart || !ended) return;
+  if (Math.abs(event.offsetX - ended.x) >= SHORTEST_DRAG) {
+    return state.set({ [ended.key]: word(dragged(chart, ended.x, event.offsetX)) });
+  }
+  paint(canvas, chart);
+  const crashes = crashesAt(canvas, chart, event);
+  if (crashes.length === 0) return state.set({ [ended.key]: "" });
+  tooltip.hide();
+  openCrashes(crashes, { since: crashes[crashes.length - 1].time_ms, until: crashes[0].time_ms });
 };
 canvas.onpointercancel = () => (drag = undefined);
 canvas.onpointerleave = tooltip.hide;
@@ -59,10 +81,8 @@ canvas.onpointerleave = tooltip.hide;
  */
 function stepAt({ timeline, window }, x) {
   const { since_ms, step_ms, covered } = timeline;
-  const index = Math.min(
-    covered.length - 1,
-    Math.floor((axis(canvas, window).time(x) - since_ms) / step_ms),
-  );
+  const step = Math.floor((axis(canvas, window).time(x) - since_ms) / step_ms);
+  const index = Math.max(0, Math.min(covered.length - 1, step));
   return { index, since: since_ms + index * step_ms, until: since_ms + (index + 1) * step_ms };
 }
 
@@ -72,10 +92,27 @@ function stepAt({ timeline, window }, x) {
  * @param {number} to
  */
 function dragged(chart, from, to) {
-  return {
-    since: stepAt(chart, Math.min(from, to)).since,
-    until: stepAt(chart, Math.max(from, to)).until,
-  };
+  const { time } = axis(canvas, chart.window);
+  const [since, until] = [Math.min(from, to), Math.max(from, to)].map((x) =>
+    wholeSecond(time(x), Math.round),
+  );
+  if (since < until) return { since, until };
+  const second = wholeSecond(time(Math.min(from, to)));
+  return { since: second, until: second + 1000 };
+}
+
+/** @param {import("#api").Crash[]} crashes */
+function describeCrashes(crashes) {
+  const rows = crashes.slice(0, 5).map(({ comm, signal }) => row(`▼ ${comm}`, signal));
+  return [make("table", {}, ...rows), make("div", { className: "muted" }, "Click for the stacks")];
+}
+
+/**
+ * @param {Node | string} heading
+ * @param {string} figure
+ */
+function row(heading, figure) {
+  return make("tr", {}, make("th", {}, heading), make("td", {}, figure));
 }
 
 /**
@@ -85,21 +122,16 @@ function dragged(chart, from, to) {
 function describeStep(chart, x) {
   const { index, since, until } = stepAt(chart, x);
   const covered = chart.timeline.covered[index];
-  /** @type {(...cells: (Node | string)[]) => HTMLElement} */
-  const row = (...cells) => make("tr", {}, make("th", {}, cells[0]), make("td", {}, cells[1]));
   const busy = series(chart.timeline)
     .filter(({ cpus }) => cpus[index] > 0)
     .map(({ name, cpus, colour }) =>
       row(legendEntry(colour, name), `${cpus[index].toFixed(2)} CPUs`),
     );
-  const crashed = chart.crashes
-    .filter(({ time_ms }) => time_ms >= since && time_ms < until)
-    .slice(0, 5)
-    .map(({ comm, signal }) => row(`▼ ${comm}`, signal));
-  const recorded = covered === 0 ? "Not recorded" : `${percent(covered)} of this time was recorded`;
+  const recorded =
+    covered === 0 ? "Not recorded" : `${fixed(100 * covered, 0)}% of this time was recorded`;
   return [
-    make("b", {}, `${moment(since)} – ${moment(until).slice(11)}`),
+    make("b", {}, stretch({ since, until })),
     make("div", { className: "muted" }, covered < 0.95 ? recorded : ""),
-    make("table", {}, ...busy, ...crashed),
+    make("table", {}, ...busy),
   ];
 }

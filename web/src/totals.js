@@ -14,13 +14,21 @@ export function totals(selection) {
   const after = byFunction(selection, selection.after);
   const before = byFunction(selection, selection.before);
   return selection.profile.functions.flatMap(({ kind }, func) => {
-    if (kind === "thread" || after.total.value[func] + before.total.value[func] === 0) return [];
+    if (kind === "thread" || !(has(after.total, func) || has(before.total, func))) return [];
     return {
       func,
       self: { after: after.self.at(func), before: before.self.at(func) },
       total: { after: after.total.at(func), before: before.total.at(func) },
     };
   });
+}
+
+/**
+ * @param {Sums} sums
+ * @param {number} row
+ */
+function has({ count, value }, row) {
+  return count[row] > 0 || value[row] !== 0;
 }
 
 /**
@@ -34,7 +42,7 @@ function byFunction({ profile, stacks }, { byStack }) {
   const lastStack = new Int32Array(functions.length).fill(-1);
   for (const stack of stacks) {
     const end = bounds[stack + 1];
-    if (byStack.value[stack] === 0 || end === bounds[stack]) continue;
+    if (!has(byStack, stack) || end === bounds[stack]) continue;
     self.add(frames[end - 1], byStack, stack);
     for (let i = bounds[stack]; i < end; i++) {
       if (lastStack[frames[i]] !== stack) total.add(frames[i], byStack, stack);

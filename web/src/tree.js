@@ -150,6 +150,35 @@ export class Tree {
   }
 
   /**
+   * The frames of marked functions that have no such frame on the way to them, widest first.
+   * @param {Uint8Array} marks By function.
+   */
+  matches(marks) {
+    const holds = new Uint8Array(this.origins.length);
+    for (const stack of this.root.stacks) {
+      let depth = 1;
+      while (this.funcAt(stack, depth) !== ALL && !marks[this.funcAt(stack, depth)]) depth++;
+      holds[stack] = Number(this.funcAt(stack, depth) !== ALL);
+    }
+    const found = marks[this.root.func] ? [this.root] : [];
+    const open = [this.root];
+    for (let node; (node = open.pop());) {
+      for (const child of node.children) {
+        if (marks[child.func]) found.push(child);
+        else if (child.stacks.some((stack) => holds[stack])) open.push(child);
+      }
+    }
+    return found
+      .filter(({ width }) => width > 0)
+      .sort((a, b) => b.width - a.width || a.start - b.start);
+  }
+
+  /** Alike for trees that show the same thing at different times. */
+  get subject() {
+    return `${this.step} ${this.root.func === ALL ? "" : this.word(this.root)}`;
+  }
+
+  /**
    * The node at `address`, or its nearest ancestor that this tree has.
    * @param {string} address
    */

@@ -1,73 +1,90 @@
-// Numbers and times as people read them.
+// Numbers as people read them, digit for digit as `view/text/words.rs` prints them.
 
-/** @type {Record<string, [number, string][]>} */
-const SCALES = {
-  nanoseconds: [
-    [3.6e12, " h"],
-    [6e10, " min"],
-    [1e9, " s"],
-    [1e6, " ms"],
-    [1e3, " µs"],
-    [1, " ns"],
-  ],
-  bytes: [
-    [2 ** 40, " TiB"],
-    [2 ** 30, " GiB"],
-    [2 ** 20, " MiB"],
-    [2 ** 10, " KiB"],
-    [1, " B"],
-  ],
-};
-const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
-const rounded = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 3 });
+/** @type {Map<string, number>} */
+const NANOSECONDS = new Map([
+  ["nanoseconds", 1],
+  ["microseconds", 1e3],
+  ["milliseconds", 1e6],
+  ["seconds", 1e9],
+]);
+/** @type {[number, string][]} */
+const TIME_SCALES = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+];
+const BYTE_SCALES = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+
+/**
+ * As `toFixed`, but a tie goes to the even digit, as in Rust.
+ * @param {number} number
+ * @param {number} digits
+ */
+export function fixed(number, digits) {
+  const isTie = Math.abs(number * 2 ** (digits + 1)) % 2 === 1;
+  const scale = 10 ** digits;
+  return (isTie ? (2 * Math.round((number * scale) / 2)) / scale : number).toFixed(digits);
+}
 
 /** @param {number} number */
 export function grouped(number) {
-  return whole.format(number);
+  return number.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
 }
 
 /**
  * @param {number} count
  * @param {string} noun
  */
-export function counted(count, noun) {
-  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+export function counted(count, noun, plural = `${noun}s`) {
+  return `${grouped(count)} ${count === 1 ? noun : plural}`;
+}
+
+/** @param {string} unit */
+export function isTime(unit) {
+  return NANOSECONDS.has(unit);
 }
 
 /**
  * @param {number} value
  * @param {string} unit In pprof's spelling.
+ * @returns {string}
  */
 export function quantity(value, unit) {
-  if (!Object.hasOwn(SCALES, unit)) return grouped(value) + (unit === "count" ? "" : ` ${unit}`);
-  const [size, suffix] = SCALES[unit].find(([size]) => value >= size) ?? [1, ""];
-  return rounded.format(value / size) + suffix;
+  if (value < 0) return `-${quantity(-value, unit)}`;
+  const scale = NANOSECONDS.get(unit);
+  if (scale) return duration(value * scale);
+  if (unit !== "bytes") return grouped(value);
+  const power = BYTE_SCALES.findLastIndex((_, power) => value >= 1024 ** power);
+  return power < 1 ? `${value} B` : `${fixed(value / 1024 ** power, 2)} ${BYTE_SCALES[power]}`;
 }
 
-/** @param {number} share From 0 to 1. */
+/** @param {number} nanoseconds */
+function duration(nanoseconds) {
+  const [scale, unit] = TIME_SCALES.find(([scale]) => nanoseconds >= scale * 0.9995) ?? [];
+  if (!scale) return `${nanoseconds} ns`;
+  const value = nanoseconds / scale;
+  return `${value < 99.95 ? fixed(value, value < 9.995 ? 2 : 1) : grouped(value)} ${unit}`;
+}
+
+/** @param {number} share In percent. */
 export function percent(share) {
   return `${points(share)}%`;
 }
 
-/** @param {number} share */
-export function points(share) {
-  if (share > 0 && share < 0.00005) return "<0.01";
-  return (share * 100).toFixed(share > 0 && share < 0.00995 ? 2 : 1);
+/** @param {number} size In percentage points. */
+export function points(size) {
+  return fixed(size, 2);
+}
+
+/** @param {number} size In percentage points. */
+export function plusMinus(size) {
+  return `±${fixed(size, size < 9.995 ? 2 : 1)}`;
 }
 
 /**
  * @param {number} change
- * @param {(size: number) => string} format
+ * @param {(change: number) => string} format
  */
 export function signed(change, format) {
-  return (change > 0 ? "+" : change < 0 ? "−" : "") + format(Math.abs(change));
-}
-
-/**
- * Local time, as `2026-03-01 03:12:00`.
- * @param {number} ms Since the Unix epoch.
- */
-export function moment(ms) {
-  const local = new Date(ms - new Date(ms).getTimezoneOffset() * 60_000);
-  return local.toISOString().slice(0, 19).replace("T", " ");
+  return (change > 0 ? "+" : "") + format(change);
 }

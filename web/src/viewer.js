@@ -1,15 +1,15 @@
 // Keeps the table, the graphs and the pickers in step with the profile and the URL.
 
-import { describe } from "#describe";
-import { part } from "#dom";
+import { describeRow, naming } from "#describe";
+import { part, say } from "#dom";
 import { Flame } from "#flame";
 import { Latest } from "#latest";
 import { showPickers } from "#pickers";
 import { search } from "#search";
 import { Selection } from "#selection";
 import * as state from "#state";
-import { showLegend, showSummary } from "#summary";
-import { markRow, showTable } from "#table";
+import { clearSummary, showLegend, showSummary } from "#summary";
+import { clearTable, markRow, showTable } from "#table";
 import { isDark } from "#theme";
 import { totals } from "#totals";
 import { ALL, Tree } from "#tree";
@@ -62,7 +62,7 @@ export class Viewer {
       return { selection, rows: totals(selection) };
     });
     const marks = this.#marks.get([selection, state.get("search")], () => search(selection));
-    this.#table.get([selection, marks, state.get("sort"), isDark(), innerWidth], () => {
+    this.#table.get([selection, marks, state.get("sort"), isDark()], () => {
       showTable(selection, marks ? rows.filter(({ func }) => marks[func]) : rows, this.#inspect);
       showLegend(selection);
     });
@@ -70,35 +70,62 @@ export class Viewer {
     const view = VIEWS.includes(state.get("view")) ? state.get("view") : VIEWS[0];
     for (const name of VIEWS) part(`view-${name}`).ariaPressed = String(name === view);
     const row = view === "function" ? chosenRow(profile, rows) : undefined;
-    markRow(row?.func ?? ALL);
-    part("callers").hidden = part("subject").hidden = !row;
-    if (row) {
-      const figures = { Total: row.total, Self: row.self };
-      part("subject").replaceChildren(...describe(selection, profile.functions[row.func], figures));
-    }
-    part("empty").hidden = selection.stacks.length > 0;
+    const func = row && profile.functions[row.func];
+    // Or a picker would change the subject.
+    if (func) state.pin({ function: func.name, object: func.object });
+    const missing = view === "function" && !row ? state.get("function") : "";
+    markRow(func);
+    part("callers").hidden = !row;
+    part("subject").hidden = !row && !missing;
+    part("subject").replaceChildren(
+      ...(row ? describeRow(selection, row) : [naming(missing, [state.get("object")])]),
+    );
+    say("empty", emptiness(selection, missing));
     part("reset").hidden = !Object.keys(NO_ZOOM).some(state.get);
 
-    const trees = this.#trees.get([selection, view, row], () =>
-      row
+    const trees = this.#trees.get([selection, view, row], () => {
+      if (view !== "function")
+        return [new Tree(selection, view === "flame" ? "callees" : "callers", ALL)];
+      return row
         ? [new Tree(selection, "callees", row.func), new Tree(selection, "callers", row.func)]
-        : [new Tree(selection, view === "inverted" ? "callers" : "callees", ALL)],
-    );
-    trees.forEach((tree, i) => this.flames[i].show(tree, marks));
+        : [];
+    });
+    this.flames.forEach((flame, i) => (trees[i] ? flame.show(trees[i], marks) : flame.clear()));
+  }
+
+  /** Takes every figure away, so that none is read as that of another range. */
+  clear() {
+    this.#selected = new Latest();
+    clearSummary();
+    clearTable();
+    for (const flame of this.flames) flame.clear();
+    for (const id of ["pickers", "matched", "empty", "legend"]) part(id).replaceChildren();
+    part("callers").hidden = part("subject").hidden = true;
   }
 }
 
 /**
- * The function that the URL names, or else the one with the most cost of its own.
+ * Why there is no graph, if there is none.
+ * @param {Selection} selection
+ * @param {string} missing The function that was asked for, if it has no samples.
+ */
+function emptiness({ stacks, before, after }, missing) {
+  if (missing)
+    return "This function has no samples here. Loosen the pickers, or choose another in the table.";
+  if (stacks.length === 0) return "No samples here.";
+  return before.magnitude + after.magnitude === 0 ? "Every sample here has the value 0." : "";
+}
+
+/**
+ * The function that the URL names or, if it names none, the one with the most cost of its own.
  * @param {Profile} profile
  * @param {import("#totals").Row[]} rows
  */
 function chosenRow({ functions }, rows) {
   const [name, object] = [state.get("function"), state.get("object")];
-  return (
-    rows.find(
-      ({ func }) => functions[func].name === name && (!object || functions[func].object === object),
-    ) ??
-    rows.reduce((best, row) => (row.self.after.value > best.self.after.value ? row : best), rows[0])
-  );
+  const isNamed = (/** @type {import("#profile").Func} */ func) =>
+    func.name === name && (!object || func.object === object);
+  const own = (/** @type {import("#totals").Row} */ row) => Math.abs(row.self.after.value);
+  const candidates = name ? rows.filter(({ func }) => isNamed(functions[func])) : rows;
+  return candidates.reduce((best, row) => (own(row) > own(best) ? row : best), candidates[0]);
 }

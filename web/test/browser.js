@@ -4,6 +4,8 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after, afterEach } from "node:test";
 import { chromium } from "playwright-core";
+import { readFigures } from "./figures.js";
+import { profiler, ZONE } from "./terminal.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -24,7 +26,8 @@ const browser = await chromium.launch({
 export const page = await browser.newPage({
   viewport: { width: 1400, height: 800 },
   reducedMotion: "reduce",
-  timezoneId: "UTC",
+  timezoneId: ZONE,
+  permissions: ["clipboard-read", "clipboard-write"],
 });
 page.setDefaultTimeout(120_000);
 after(() => browser.close());
@@ -37,6 +40,34 @@ page.on("request", (request) => {
   if (!/^(data:|file:|http:\/\/127\.0\.0\.1:)/.test(request.url())) faults.push(request.url());
 });
 afterEach(() => assert.deepEqual(faults.splice(0), []));
+
+/**
+ * Forgets the browser's own messages about requests that were meant to fail.
+ * @param {number | string} how
+ */
+export function refused(how) {
+  const isMeant = (/** @type {string} */ fault) =>
+    fault.startsWith("Failed to load resource") && fault.includes(String(how));
+  faults.push(...faults.splice(0).filter((fault) => !isMeant(fault)));
+}
+
+/**
+ * Asserts that the page has the terminal's figures, digit for digit.
+ * @param {ReturnType<typeof readFigures>} printed
+ */
+export async function agrees(printed) {
+  const shown = await page.evaluate(readFigures);
+  assert.deepEqual(shown, { ...printed, amounts: shown.amounts.length ? printed.amounts : [] });
+}
+
+/**
+ * Asserts that the page has the figures and the verdicts of `profiler diff`.
+ * @param {string[]} words
+ */
+export async function agreesWithDiff(...words) {
+  const printed = await profiler("diff", "--percent-limit=0", ...words);
+  assert(printed);
+}
 
 /** @param {string} url */
 export async function open(url) {

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use super::reply;
 use crate::{profile::Profile, view::page};
 
-pub fn routes(profile: &Profile) -> anyhow::Result<Router> {
+pub fn routes(profile: &Profile, origin: &page::Origin) -> anyhow::Result<Router> {
     let mut html = Vec::new();
-    page::write(profile, &mut html)?;
+    page::write(profile, origin, &mut html)?;
     let html = Html(Bytes::from(html));
     let encoded = reply::encode_pprof(profile)?;
     let pprof = get(async move || reply::pprof(encoded));

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use axum::{
     Json, Router,
     extract::State,
@@ -16,17 +16,20 @@ use tokio::sync::Semaphore;
 
 use super::{
     Monitor, metrics,
-    parameters::Parameters,
-    reply::{self, Refusal},
+    page,
+    parameters::{FILTERS, Given, Parameters, RANGE},
+    reply::{self, Absent, Refusal},
 };
 use crate::{
-    error::causes,
+    error::{Usage, causes},
     profile::{
         Profile,
         analysis::{Stacks, diff::prepare, table::Order},
     },
-    store::{Crashes, Query, Store, time::now_ns},
-    view::{page, text},
+    terminal::listed,
+    store::{CLOCKS, CRASH_EVENT, Crashes, Query, Store, time::now_ns},
+    view::{
+ page::{PICKERS, pick, without_data}, text},
 };
 
 /// Each may hold a week's profile in memory, and keep a CPU busy.
@@ -38,13 +41,13 @@ const MOST_SECONDS: u64 = 3600;
 /// An interval that ended longer ago does not pass for the present.
 const STALE: Duration = Duration::from_secs(300);
 
-type Reply = Result<Response, Refusal>;
+pub(super) type Reply = Result<Response, Refusal>;
 
 #[derive(Clone)]
-struct History {
+pub(super) struct History {
     store: Store,
-    scope: Query,
-    monitor: Option<Monitor>,
+    pub scope: Query,
+    pub monitor: Option<Monitor>,
     turns: Arc<Semaphore>,
 }
 
@@ -52,8 +55,10 @@ struct History {
 pub fn routes(store: Store, scope: Query, monitor: Option<Monitor>) -> Router {
     let turns = Arc::new(Semaphore::new(QUERIES_AT_ONCE));
     Router::new()
-        .route("/", get(Html(Bytes::from(page::without_data()))))
-        .route("/page-data", get(page_data))
+        .route("/", get(Html(Bytes::from(without_data()))))
+        .route("/page-data", get(page::data))
+        .route("/page-status", get(page::status))
+        .route("/page-range", get(page::range))
         .route("/api/v1/history", get(extent))
         .route("/api/v1/timeline", get(timeline))
         .route("/api/v1/functions", get(functions))
@@ -62,6 +67,7 @@ pub fn routes(store: Store, scope: Query, monitor: Option<Monitor>) -> Router {
         .route("/debug/pprof/profile", get(next_seconds))
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
+        .fallback(async || Refusal::from(anyhow!(Absent("there is no such route".into()))))
         .with_state(History {
             store,
             scope,
@@ -72,7 +78,7 @@ pub fn routes(store: Store, scope: Query, monitor: Option<Monitor>) -> Router {
 
 impl History {
     /// Runs `read` off the server's thread. Its turn lasts until it ends, even if the client leaves.
-    async fn read<T: Send + 'static>(
+    pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Store) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
@@ -85,32 +91,72 @@ impl History {
         task.await?
     }
 
-    async fn answer<T: IntoResponse>(
+    pub async fn answer<T: IntoResponse>(
         &self,
         asked: &Parameters,
         answer: impl FnOnce(&Store, &Query) -> anyhow::Result<T> + Send + 'static,
     ) -> Reply {
         let query = asked.query(&self.scope)?;
-        Ok(self
-            .read(move |store| Ok(answer(store, &query)?.into_response()))
-            .await?)
+        let (scope, host) = (self.scope.clone(), asked.get("host").map(String::from));
+        let checked = move |store: &Store| {
+            if let Some(host) = host {
+                require("host", &host, &store.hosts(&scope)?)?;
+            }
+            Ok(answer(store, &query)?.into_response())
+        };
+        Ok(self.read(checked).await?)
     }
 }
 
-async fn page_data(State(history): State<History>, asked: Parameters) -> Reply {
-    let baseline = asked.baseline(&history.scope)?;
-    let pack = move |store: &Store, query: &Query| {
-        let mut after = store.profile(query)?;
-        let mut before = baseline.map(|query| store.profile(&query)).transpose()?;
-        if let Some(before) = &mut before {
-            prepare(before, &mut after);
-        }
-        Ok(page::pack(before.as_ref(), &after)?)
-    };
-    history.answer(&asked, pack).await
+/// Or a misspelt name would look like a quiet time. With none `known`, it is one.
+fn require(what: &str, wanted: &str, known: &[String]) -> anyhow::Result<()> {
+    let names = listed(known.iter().map(String::as_str), 12);
+    ensure!(
+        known.is_empty() || known.iter().any(|name| name == wanted),
+        Absent(format!("no samples match: there is no {what} called {wanted}, only {names}"))
+    );
+    Ok(())
 }
 
-async fn extent(State(history): State<History>, asked: Parameters) -> Reply {
+/// The samples of `query` that the page shows under `picks`.
+fn picked(store: &Store, query: &Query, picks: &[(&str, String)]) -> anyhow::Result<Profile> {
+    let Some(event) = &query.filter.event else {
+        let mut profile = store.profile(query)?;
+        pick(&mut profile, picks);
+        return Ok(profile);
+    };
+    if picks.is_empty() {
+        let profile = store.profile(query)?;
+        if !profile.samples.is_empty() || event == CRASH_EVENT {
+            return Ok(profile);
+        }
+    }
+    // The page names processes by their samples of all events.
+    let mut all = query.clone();
+    all.filter.event = None;
+    let mut profile = store.profile(&all)?;
+    let kept = query.filter.events(&profile);
+    if !kept.contains(&true) && event != CRASH_EVENT {
+        let names = profile.events.iter().map(|(_, event)| event.name.clone());
+        require("event", event, &Vec::from_iter(names))?;
+    }
+    pick(&mut profile, picks);
+    profile.retain_events(&kept);
+    Ok(profile)
+}
+
+/// For a route that gives one kind of event, whatever is asked.
+fn only_event(asked: &Parameters, given: &[&str]) -> anyhow::Result<()> {
+    let is_given = |event: &str| given.iter().any(|name| event.split(':').next() == Some(name));
+    ensure!(
+        asked.get("event").is_none_or(is_given),
+        Usage(format!("this route has no event but {}", given.join(" or ")))
+    );
+    Ok(())
+}
+
+async fn extent(State(history): State<History>, given: Given) -> Reply {
+    let asked = given.among(&[RANGE, &["host"]])?;
     let describe = |store: &Store, query: &Query| {
         let span = store.span(query)?;
         Ok(Json(json!({
@@ -122,7 +168,9 @@ async fn extent(State(history): State<History>, asked: Parameters) -> Reply {
     history.answer(&asked, describe).await
 }
 
-async fn timeline(State(history): State<History>, asked: Parameters) -> Reply {
+async fn timeline(State(history): State<History>, given: Given) -> Reply {
+    let asked = given.among(&[RANGE, FILTERS])?;
+    only_event(&asked, &CLOCKS)?;
     let chart = |store: &Store, query: &Query| {
         let timeline = store.timeline(query, TIMELINE_STEPS)?;
         let rounded =
@@ -139,16 +187,13 @@ async fn timeline(State(history): State<History>, asked: Parameters) -> Reply {
     history.answer(&asked, chart).await
 }
 
-async fn functions(State(history): State<History>, asked: Parameters) -> Reply {
-    let table = |store: &Store, query: &Query| {
-        Ok(match function_table(&store.profile(query)?)? {
-            Some(table) => ([(header::CONTENT_TYPE, "application/json")], table).into_response(),
-            None => (
-                StatusCode::NOT_FOUND,
-                Json(json!({ "error": "no samples match" })),
-            )
-                .into_response(),
-        })
+async fn functions(State(history): State<History>, given: Given) -> Reply {
+    let asked = given.among(&[RANGE, FILTERS, &PICKERS])?;
+    let picks = asked.picks();
+    let table = move |store: &Store, query: &Query| {
+        let table = function_table(&picked(store, query, &picks)?)?;
+        let table = table.ok_or_else(|| Absent("no samples match".into()))?;
+        Ok(([(header::CONTENT_TYPE, "application/json")], table))
     };
     history.answer(&asked, table).await
 }
@@ -178,7 +223,9 @@ fn function_table(profile: &Profile) -> anyhow::Result<Option<Vec<u8>>> {
     Ok(Some(table))
 }
 
-async fn crashes(State(history): State<History>, asked: Parameters) -> Reply {
+async fn crashes(State(history): State<History>, given: Given) -> Reply {
+    let asked = given.among(&[RANGE, FILTERS, &["signal"]])?;
+    only_event(&asked, &[CRASH_EVENT])?;
     let list = |store: &Store, query: &Query| {
         let Crashes { latest, total } = store.crashes(query)?;
         let crashes = latest.into_iter().map(|crash| {
@@ -197,22 +244,28 @@ async fn crashes(State(history): State<History>, asked: Parameters) -> Reply {
     history.answer(&asked, list).await
 }
 
-async fn pprof(State(history): State<History>, asked: Parameters) -> Reply {
-    history.answer(&asked, download).await
+async fn pprof(State(history): State<History>, given: Given) -> Reply {
+    let asked = given.among(&[RANGE, FILTERS, &PICKERS])?;
+    let picks = asked.picks();
+    let file = move |store: &Store, query: &Query| download(&picked(store, query, &picks)?);
+    history.answer(&asked, file).await
 }
 
-fn download(store: &Store, query: &Query) -> anyhow::Result<Response> {
-    Ok(reply::pprof(reply::encode_pprof(&store.profile(query)?)?))
+fn download(profile: &Profile) -> anyhow::Result<Response> {
+    Ok(reply::pprof(reply::encode_pprof(profile)?))
 }
 
 /// Does not wait for the open interval to end: `go tool pprof` gives up soon after `seconds`.
-async fn next_seconds(State(history): State<History>, asked: Parameters) -> Reply {
-    let seconds = asked.seconds.unwrap_or(DEFAULT_SECONDS);
+async fn next_seconds(State(history): State<History>, given: Given) -> Reply {
+    let asked = given.among(&[&["seconds"], FILTERS])?;
+    let seconds = (asked.get("seconds")).map_or(DEFAULT_SECONDS, |text| text.parse().unwrap_or(0));
     if !(1..=MOST_SECONDS).contains(&seconds) {
         return Err(Refusal::bad_request(anyhow!(
             "seconds must be from 1 to {MOST_SECONDS}"
         )));
     }
+    // Before the wait, so that a mistake is told at once.
+    history.answer(&asked, |_, _| Ok(())).await?;
     let mut query = asked.query(&history.scope)?;
     let length = Duration::from_secs(seconds);
     let oldest_ns = now_ns().saturating_sub(STALE.as_nanos() as u64);
@@ -228,7 +281,7 @@ async fn next_seconds(State(history): State<History>, asked: Parameters) -> Repl
             .since_ns
             .max(Some(span.end - length.as_nanos() as u64));
         query.until_ns = Some(span.end);
-        download(store, &query)
+        download(&picked(store, &query, &[])?)
     };
     Ok(history.read(latest).await?)
 }

@@ -6,6 +6,7 @@ pub mod history;
 mod listener;
 mod metrics;
 mod monitor;
+mod page;
 mod parameters;
 mod peer;
 mod readers;

@@ -1,5 +1,7 @@
 //! Answers that more than one route gives.
 
+use std::fmt;
+
 use axum::{
     Json,
     http::{StatusCode, header},
@@ -8,7 +10,7 @@ use axum::{
 use bytes::Bytes;
 use serde_json::json;
 
-use crate::{error::causes, format, profile::Profile};
+use crate::{error::{Usage, causes}, format, profile::Profile};
 
 pub fn encode_pprof(profile: &Profile) -> std::io::Result<Bytes> {
     let mut bytes = Vec::new();
@@ -34,6 +36,18 @@ pub fn health(ailment: Option<String>) -> (StatusCode, String) {
     }
 }
 
+/// What was asked for is not there.
+#[derive(Debug)]
+pub struct Absent(pub String);
+
+impl fmt::Display for Absent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Absent {}
+
 /// An error, as JSON.
 pub struct Refusal(StatusCode, anyhow::Error);
 
@@ -45,7 +59,13 @@ impl Refusal {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self(StatusCode::SERVICE_UNAVAILABLE, error)
+        if error.is::<Usage>() {
+            Self::bad_request(error)
+        } else if error.is::<Absent>() {
+            Self(StatusCode::NOT_FOUND, error)
+        } else {
+            Self(StatusCode::SERVICE_UNAVAILABLE, error)
+        }
     }
 }
 

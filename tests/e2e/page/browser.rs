@@ -1,4 +1,4 @@
-//! Runs the Chromium tests in `/web/test`.
+//! Runs the browser tests in `/web/test`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,12 @@ fn web(path: &str) -> PathBuf {
         .join(path)
 }
 
-pub fn need_tools() -> Outcome {
+pub fn need_firefox() -> Outcome {
+    need::tools(&["node", "firefox-esr"])?;
+    need::file(web("node_modules/puppeteer-core"))
+}
+
+pub fn need_chromium() -> Outcome {
     need::tools(&["node", "chromium"])?;
     need::file(web("node_modules/playwright-core"))
 }
@@ -20,6 +25,8 @@ pub fn run(sandbox: &Sandbox, script: &str, arguments: &[&str]) {
     let ran = (sandbox.command("node").arg("--test-reporter=tap"))
         .arg(web("test").join(script))
         .args(arguments)
+        .env("PROFILER", env!("CARGO_BIN_EXE_profiler"))
+        .env_remove("PROFILER_TOKEN")
         .succeeds();
     assert!(ran.stdout.contains("\nok 1 - "), "{ran:#?}");
 }

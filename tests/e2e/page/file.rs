@@ -1,13 +1,12 @@
-//! The page and the server for one profile.
+//! The server for one profile.
 
 use std::fs;
 
-use super::{browser, server::Server};
+use super::{pages::APP, server::Server};
 use crate::support::{CommandExt, Outcome, Sandbox, Test, tests, wait_until};
 
 pub fn tests() -> Vec<Test> {
     tests![
-        the_page_works_in_chromium,
         serve_gives_the_exported_page_and_the_profile,
         another_sites_name_is_refused,
         a_token_guards_everything_but_health,
@@ -17,52 +16,10 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-const APP: &str = "\
-main;parse;hash 400
-main;read;copy_page_[k] 300
-main;walk;walk 200
-main;walk;walk;hash 100
-";
-
-const THREADS: &str = "\
-server 10/10 1.0: 30 cycles:\n\t1 listen (/bin/server)\n
-worker 10/11 1.1: 60 cycles:\n\t2 work (/bin/server)\n
-server 20/20 1.2: 10 cycles:\n\t3 query (/bin/db)\n
-worker 10/11 1.3: 1 page-faults:\n\t4 touch (/bin/server)\n
-";
-
 fn with_app() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write("app.txt", APP);
     sandbox
-}
-
-fn the_page_works_in_chromium() -> Outcome {
-    browser::need_tools()?;
-    let sandbox = Sandbox::new();
-    let names = format!(
-        "</script><img src=x> 40\n__proto__ 30\na\x1b[2J\u{202e}b 20\n{} 10\n",
-        "函数😀".repeat(200)
-    );
-    let deep = format!("{}leaf 1\n", "step;".repeat(300));
-    for (name, text) in [
-        ("app", APP),
-        ("threads", THREADS),
-        ("names", &names),
-        ("deep", &deep),
-    ] {
-        sandbox.write(name, text);
-        sandbox
-            .profiler(&format!("export {name} -o {name}.html"))
-            .succeeds();
-    }
-    sandbox.write("before", "main;hot 250\nmain;gone 248\nmain;steady 502\n");
-    sandbox.write("after", "main;hot 1000\nmain;steady 1000\n");
-    sandbox
-        .profiler("diff before after -o diff.html")
-        .succeeds();
-    browser::run(&sandbox, "page.js", &[]);
-    Ok(())
 }
 
 fn serve_gives_the_exported_page_and_the_profile() -> Outcome {

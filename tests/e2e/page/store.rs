@@ -4,7 +4,7 @@ use std::{fs, thread, time::Duration};
 
 use serde_json::Value;
 
-use super::{browser, server::Server};
+use super::{browser, pages::APP, server::Server};
 use crate::support::{
     CommandExt, Outcome, Running, Sandbox, Test, compile, harness::Skip, need, tests, wait_until,
 };
@@ -12,6 +12,8 @@ use crate::support::{
 pub fn tests() -> Vec<Test> {
     tests![
         the_timeline_works_in_chromium,
+        the_page_works_in_firefox,
+        an_open_page_follows_its_daemon,
         the_api_agrees_with_the_command_line,
         go_tool_pprof_fetches_the_next_seconds,
         a_daemon_reports_its_health_past_stalled_clients,
@@ -25,7 +27,7 @@ fn with_workload() -> Result<Sandbox, Skip> {
     Ok(sandbox)
 }
 
-/// Host `old` runs `hot`; after a gap, host `new` runs `rest`, and its shell crashes.
+/// Host `old` runs `hot`; after a gap, host `new` runs `rest`, and three shells crash.
 fn with_store() -> Result<Sandbox, Skip> {
     let sandbox = with_workload()?;
     let run = |words| {
@@ -34,17 +36,35 @@ fn with_store() -> Result<Sandbox, Skip> {
         ))
     };
     run("--host old -- ./shares 300 0").succeeds();
-    thread::sleep(Duration::from_millis(200));
+    thread::sleep(Duration::from_millis(1000));
     run("--host new -- sh -c")
-        .arg("./shares 0 300; ulimit -c 0; kill -SEGV $$")
-        .exits_with(139);
+        .arg("./shares 0 300; ulimit -c 0; for s in SEGV SEGV ABRT; do sh -c \"kill -$s \$\$\"; done; :")
+        .succeeds();
     Ok(sandbox)
+}
+
+/// Serves a store of one host whose windows are a minute long, as they are after an hour. They
+/// start two minutes before a midnight in the zone of the browser tests.
+fn serve_aged(sandbox: &Sandbox) -> Server {
+    let words = "daemon --store aged -F 999 --interval 100ms -- ./shares 200 300";
+    sandbox.profiler(words).succeeds();
+    let db = rusqlite::Connection::open(sandbox.path("aged/history.sqlite")).unwrap();
+    let start = "2026-03-01T23:58:00+05:30".parse::<jiff::Timestamp>();
+    let sql = "UPDATE windows SET start_ns = ?1 + (id - 1) * ?2, end_ns = ?1 + id * ?2, recorded_ns = ?2, tier = 1";
+    let values = [start.unwrap().as_nanosecond() as i64, 60_000_000_000];
+    assert!(db.execute(sql, values).unwrap() >= 3);
+    Server::start(&mut sandbox.profiler("serve aged"))
+}
+
+fn busy(sandbox: &Sandbox) -> Running {
+    let mut busy = sandbox.command("./shares").args(["120000", "0"]).start();
+    busy.await_phrase("ready");
+    busy
 }
 
 /// A daemon that watches a busy program.
 fn live(sandbox: &Sandbox) -> (Server, Running) {
-    let mut busy = sandbox.command("./shares").args(["120000", "0"]).start();
-    busy.await_phrase("ready");
+    let busy = busy(sandbox);
     let words = format!(
         "daemon --store store -F 199 --interval 200ms -p {}",
         busy.pid()
@@ -61,10 +81,30 @@ fn json(server: &Server, path: &str) -> Value {
 }
 
 fn the_timeline_works_in_chromium() -> Outcome {
-    browser::need_tools()?;
+    browser::need_chromium()?;
     let sandbox = with_store()?;
     let server = Server::start(&mut sandbox.profiler("serve store"));
-    browser::run(&sandbox, "history.js", &[&server.url("/")]);
+    let aged = serve_aged(&sandbox);
+    browser::run(&sandbox, "history.js", &[&server.url("/"), &aged.url("/")]);
+    Ok(())
+}
+
+fn the_page_works_in_firefox() -> Outcome {
+    browser::need_firefox()?;
+    let sandbox = with_workload()?;
+    sandbox.write("app", APP);
+    sandbox.profiler("export app -o app.html").succeeds();
+    let aged = serve_aged(&sandbox);
+    browser::run(&sandbox, "firefox.js", &[&aged.url("/")]);
+    Ok(())
+}
+
+fn an_open_page_follows_its_daemon() -> Outcome {
+    browser::need_chromium()?;
+    need::tools(&["prlimit"])?;
+    let sandbox = with_workload()?;
+    let busy = busy(&sandbox);
+    browser::run(&sandbox, "live.js", &[&busy.pid().to_string()]);
     Ok(())
 }
 
@@ -89,6 +129,22 @@ fn the_api_agrees_with_the_command_line() -> Outcome {
         report["total"]
     );
 
+    let old = json(&server, "/api/v1/history?host=old");
+    let (since, until) = (&old["since_ms"], &old["until_ms"]);
+    for query in [
+        format!("since_ms={since}&until_ms={until}"),
+        format!("since={since}&until={until}&process=shares"),
+    ] {
+        let functions = json(&server, &format!("/api/v1/functions?{query}"));
+        assert_eq!(functions["rows"][0]["self_value"], report["rows"][0]["self_value"], "{query}");
+    }
+    let crashes = |query: &str| json(&server, &format!("/api/v1/crashes?{query}"));
+    assert_eq!(crashes("signal=SIGSEGV")["total"], 2);
+    let abort = crashes("signal=abrt");
+    let time_ms = abort["crashes"][0]["time_ms"].as_u64().unwrap();
+    let instant = format!("since_ms={time_ms}&until_ms={}", time_ms + 1);
+    assert_eq!(crashes(&instant), abort);
+
     let timeline = json(&server, "/api/v1/timeline?host=old");
     let steps = timeline["processes"]
         .as_array()
@@ -105,6 +161,12 @@ fn the_api_agrees_with_the_command_line() -> Outcome {
     for (path, status, phrase) in [
         ("/api/v1/timeline?since=teatime", 400, "teatime"),
         ("/api/v1/crashes?sinse=10m", 400, "sinse"),
+        ("/api/v1/crashes?signal=SIGFOO", 400, "not a signal"),
+        ("/api/v1/functions?seconds=5", 400, "no parameter `seconds`"),
+        ("/api/v1/timeline?event=page-faults", 400, "no event but"),
+        ("/api/v1/timeline?host=olde", 404, "only new, old"),
+        ("/api/v1/pprof?event=cycles", 404, "only cpu-clock"),
+        ("/api/v1/function", 404, "no such route"),
         ("/debug/pprof/profile?seconds=0", 400, "from 1 to"),
         (
             "/api/v1/functions?host=old'%20OR%201=1--",

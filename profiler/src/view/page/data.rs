@@ -6,11 +6,14 @@ use std::{
 };
 
 use flate2::{Compression, write::GzEncoder};
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{
+    Origin,
     facets::{self, Facet},
     stacks::{Packed, Packer},
+    verdicts::{self, Verdict},
 };
 use crate::{
     profile::{
@@ -21,16 +24,19 @@ use crate::{
     view::text::facts,
 };
 
-const NEGATIVE_NOTE: &str = "Some samples have negative values; they are drawn by their size.";
+const NEGATIVE_NOTE: &str = "This profile is a difference. A frame is as wide as its gains and losses \
+    together, and shares are of the sum of all their sizes.";
 
 #[derive(Serialize)]
 struct Data<'a> {
     #[serde(flatten)]
     stacks: Packed,
+    origin: &'a Origin,
     events: Vec<Event<'a>>,
     facets: Vec<Facet>,
     after: Side<'a>,
     before: Option<Side<'a>>,
+    verdicts: Vec<Verdict>,
 }
 
 #[derive(Serialize)]
@@ -54,7 +60,7 @@ struct About<'a> {
     kernel: Cow<'a, str>,
     start_ms: u64,
     duration_ns: u64,
-    /// The share of the watched CPUs' time that was not idle.
+    /// The share of the watched CPUs' time that was not idle, in percent.
     busy: Option<f64>,
     /// Losses and notes.
     cautions: Vec<String>,
@@ -66,12 +72,14 @@ struct Columns {
     stack: Vec<usize>,
     labels: Vec<usize>,
     count: Vec<u64>,
-    value: Vec<u64>,
+    value: Vec<i64>,
+    /// The sum of absolute values, if any value is negative.
+    size: Option<Vec<f64>>,
     squares: Vec<f64>,
 }
 
 /// With `before`, the page compares the two.
-pub fn pack(before: Option<&Profile>, after: &Profile) -> io::Result<Vec<u8>> {
+pub fn pack(before: Option<&Profile>, after: &Profile, origin: &Origin) -> io::Result<Vec<u8>> {
     let pairs = event_pairs(before, after);
     let mut packer = Packer::new(before.is_some());
     let after_events = pairs.iter().map(|pair| Some(pair.1));
@@ -80,12 +88,18 @@ pub fn pack(before: Option<&Profile>, after: &Profile) -> io::Result<Vec<u8>> {
     let mut before_side = before
         .map(|before| Side::of(before, before_events, after.labels.len(), &mut packer))
         .transpose()?;
+    let facets = facets::of(&[after].into_iter().chain(before).collect::<Vec<_>>());
+    let verdicts = before.map_or_else(Vec::new, |before| {
+        verdicts::of([before, after], &pairs, &facets, &packer)
+    });
     let sides = before_side.iter_mut().chain([&mut after_side]);
     let data = Data {
         stacks: packer.finish(sides.flat_map(|side| &mut side.samples.stack)),
         after: after_side,
         before: before_side,
-        facets: facets::of(&[after].into_iter().chain(before).collect::<Vec<_>>()),
+        origin,
+        facets,
+        verdicts,
         events: (pairs.iter().map(|pair| &after.events[pair.1]))
             .map(|event| Event {
                 name: printable(&event.name),
@@ -122,7 +136,7 @@ impl<'a> Side<'a> {
         first_labels: usize,
         packer: &mut Packer,
     ) -> io::Result<Self> {
-        let mut samples = Columns::default();
+        let mut samples = Columns { size: has_negatives(profile).then(Vec::new), ..Columns::default() };
         for (position, event) in events.enumerate() {
             let Some(event) = event else { continue };
             let stacks = Stacks::new(profile, event);
@@ -131,8 +145,11 @@ impl<'a> Side<'a> {
                 samples.event.push(position);
                 samples.labels.push(first_labels + trace.labels.index());
                 samples.count.push(trace.weight.count);
-                samples.value.push(trace.weight.value.unsigned_abs());
+                samples.value.push(trace.weight.value);
                 samples.squares.push(trace.weight.squares);
+            }
+            if let Some(size) = &mut samples.size {
+                size.extend(sizes(profile, event));
             }
         }
         Ok(Self {
@@ -142,20 +159,32 @@ impl<'a> Side<'a> {
     }
 }
 
+fn has_negatives(profile: &Profile) -> bool {
+    profile.samples.iter().any(|sample| sample.value < 0)
+}
+
+/// For each of the traces of [`Stacks::new`], which come in the order of their first samples.
+fn sizes(profile: &Profile, event: EventId) -> impl Iterator<Item = f64> {
+    let mut sizes = IndexMap::<_, f64>::new();
+    for sample in profile.samples.iter().filter(|it| it.event == event) {
+        *sizes.entry((sample.stack, sample.labels)).or_default() += sample.value.unsigned_abs() as f64;
+    }
+    sizes.into_values()
+}
+
 impl<'a> About<'a> {
     fn of(profile: &'a Profile) -> Self {
         let about = &profile.about;
-        let negative = profile.samples.iter().any(|sample| sample.value < 0);
         let cautions = (facts::losses(about).into_iter())
             .chain(about.notes.iter().cloned())
-            .chain(negative.then(|| NEGATIVE_NOTE.into()));
+            .chain(has_negatives(profile).then(|| NEGATIVE_NOTE.into()));
         Self {
             command_line: printable(&about.command_line),
             host: printable(&about.host),
             kernel: printable(&about.kernel_release),
             start_ms: about.start_ns / 1_000_000,
             duration_ns: about.duration_ns,
-            busy: facts::idle_percent(about).map(|idle| 1.0 - idle / 100.0),
+            busy: facts::idle_percent(about).map(|idle| 100.0 - idle),
             cautions: cautions.map(|line| printable(&line).into()).collect(),
         }
     }
@@ -169,7 +198,7 @@ mod tests {
     use crate::profile::analysis::example;
 
     fn unpacked(before: Option<&Profile>, after: &Profile) -> Value {
-        let packed = pack(before, after).unwrap();
+        let packed = pack(before, after, &Origin::default()).unwrap();
         serde_json::from_reader(flate2::read::GzDecoder::new(&packed[..])).unwrap()
     }
 

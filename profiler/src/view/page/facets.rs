@@ -1,93 +1,78 @@
 //! The ways in which the page's pickers divide samples: by process, by thread and so on.
 
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::programs;
 use crate::{
-    profile::{LabelValue, LabelsId, Profile, label},
+    profile::{LabelValue, Profile, label},
     terminal::printable,
 };
+
+const PROCESS: &str = "process";
+const THREAD: &str = "thread";
+/// Every picker but those for the event and the host, which a store's query has already.
+pub const PICKERS: [&str; 5] = [label::CONTAINER, label::UNIT, label::STATE, PROCESS, THREAD];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Facet {
-    key: &'static str,
-    values: Vec<String>,
+    pub key: &'static str,
+    pub values: Vec<String>,
     /// The position in `values` for each set of labels, through all the profiles in turn.
-    by_labels: Vec<usize>,
+    pub by_labels: Vec<usize>,
 }
 
 pub fn of(profiles: &[&Profile]) -> Vec<Facet> {
-    let facet = |key, names: &dyn Fn(&Profile) -> Vec<String>| {
+    // Ids differ from run to run, so a comparison goes by names alone.
+    let with_ids = profiles.len() == 1;
+    let facet = |key| {
         let mut values = IndexSet::new();
-        let by_labels = (profiles.iter().flat_map(|profile| names(profile)))
-            .map(|name| values.insert_full(printable(&name).into_owned()).0)
+        let by_labels = (profiles.iter())
+            .flat_map(|profile| choices(profile, key))
+            .map(|(name, id)| values.insert_full(titled(&name, id.filter(|_| with_ids))).0)
             .collect();
+        let values = values.into_iter().collect();
         Facet {
             key,
-            values: values.into_iter().collect(),
+            values,
             by_labels,
         }
     };
-    let mut facets: Vec<_> = [label::CONTAINER, label::UNIT, label::STATE, label::HOST]
-        .map(|key| {
-            facet(key, &|profile| {
-                each(profile, |id| text_label(profile, id, key))
-            })
-        })
-        .into();
-    // Ids differ from run to run, so a comparison goes by names alone.
-    let with_ids = profiles.len() == 1;
-    facets.push(facet("process", &|profile| processes(profile, with_ids)));
-    let threads = facet("thread", &|profile| {
-        each(profile, |id| {
-            let labels = &profile.labels[id];
-            titled(&profile.texts[labels.comm], labels.tid.filter(|_| with_ids))
-        })
-    });
-    if facets
-        .last()
-        .is_some_and(|processes| processes.by_labels != threads.by_labels)
+    let mut facets = Vec::from_iter([label::HOST].into_iter().chain(PICKERS).map(facet));
+    if let [.., processes, threads] = &facets[..]
+        && processes.by_labels == threads.by_labels
     {
-        facets.push(threads);
+        facets.pop();
     }
     facets.retain(|facet| facet.values.iter().any(|value| !value.is_empty()));
     facets
 }
 
-fn each(profile: &Profile, name: impl Fn(LabelsId) -> String) -> Vec<String> {
-    profile.labels.iter().map(|(id, _)| name(id)).collect()
-}
-
-fn text_label(profile: &Profile, labels: LabelsId, key: &str) -> String {
-    match profile.label(labels, key) {
-        Some(LabelValue::Text(text)) => profile.texts[text].to_string(),
-        _ => String::new(),
-    }
-}
-
-/// A process goes by its main thread's name or, if that was never sampled, by another thread's.
-fn processes(profile: &Profile, with_ids: bool) -> Vec<String> {
-    let process = |id| (text_label(profile, id, label::HOST), profile.labels[id].pid);
-    let mut names = FxHashMap::default();
-    for (id, labels) in profile.labels.iter() {
-        let name = names.entry(process(id)).or_insert(labels.comm);
-        if labels.pid == labels.tid {
-            *name = labels.comm;
+/// Keeps the samples that the page shows when its picker `key` is set to `choice`.
+pub fn pick(profile: &mut Profile, picks: &[(&str, String)]) {
+    let mut kept = vec![true; profile.labels.len()];
+    for (key, choice) in picks {
+        for (kept, (name, id)) in kept.iter_mut().zip(choices(profile, key)) {
+            *kept &= name == *choice || titled(&name, id) == *choice;
         }
     }
-    each(profile, |id| {
-        let labels = &profile.labels[id];
-        let in_another_thread =
-            labels.pid.is_some() && labels.tid.is_some() && labels.tid != labels.pid;
-        let comm = if in_another_thread {
-            names[&process(id)]
-        } else {
-            labels.comm
+    profile.samples.retain(|sample| kept[sample.labels.index()]);
+}
+
+/// The name, and any id, that each set of labels has in one picker.
+fn choices(profile: &Profile, key: &str) -> Vec<(String, Option<u32>)> {
+    let programs = (key == PROCESS).then(|| programs::names(profile));
+    let choices = profile.labels.iter().map(|(id, labels)| {
+        let (name, number) = match (&programs, profile.label(id, key)) {
+            (Some(programs), _) => (programs[id.index()], labels.pid),
+            _ if key == THREAD => (&*profile.texts[labels.comm], labels.tid),
+            (_, Some(LabelValue::Text(text))) => (&*profile.texts[text], None),
+            _ => ("", None),
         };
-        titled(&profile.texts[comm], labels.pid.filter(|_| with_ids))
-    })
+        (printable(name).into(), number)
+    });
+    choices.collect()
 }
 
 fn titled(name: &str, id: Option<u32>) -> String {

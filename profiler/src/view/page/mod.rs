@@ -2,23 +2,28 @@
 
 mod data;
 mod facets;
+mod origin;
+mod programs;
 mod source;
 mod stacks;
+mod verdicts;
 
 use std::io::{self, Write};
 
 use base64::{prelude::BASE64_STANDARD, write::EncoderWriter};
 pub use data::pack;
+pub use facets::{PICKERS, pick};
+pub use origin::Origin;
 
 use crate::profile::Profile;
 
-pub fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    write_with(&pack(None, profile)?, out)
+pub fn write(profile: &Profile, origin: &Origin, out: &mut dyn Write) -> io::Result<()> {
+    write_with(&pack(None, profile, origin)?, out)
 }
 
 /// The page, showing what changed from `before` to `after`.
-pub fn write_diff(before: &Profile, after: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    write_with(&pack(Some(before), after)?, out)
+pub fn write_diff(before: &Profile, after: &Profile, origin: &Origin, out: &mut dyn Write) -> io::Result<()> {
+    write_with(&pack(Some(before), after, origin)?, out)
 }
 
 /// The page that asks its server for the ranges of a store.

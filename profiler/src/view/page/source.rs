@@ -13,6 +13,8 @@ macro_rules! modules {
 
 const MODULES: &[(&str, &str)] = &modules![
     "api",
+    "clock",
+    "columns",
     "crashes",
     "describe",
     "dom",
@@ -29,17 +31,20 @@ const MODULES: &[(&str, &str)] = &modules![
     "ranges",
     "search",
     "selection",
+    "snapshot",
     "state",
     "statistics",
     "summary",
     "sums",
     "table",
     "theme",
+    "time-fields",
     "timeline",
     "timeline-paint",
     "tooltip",
     "totals",
     "tree",
+    "trouble",
     "units",
     "viewer"
 ];

@@ -103,6 +103,11 @@ impl Packer {
         Ok(numbers)
     }
 
+    /// The number of a function of a comparison.
+    pub fn number_of(&self, identity: &Identity) -> Option<usize> {
+        (self.functions).get_index_of(&Key::AcrossBuilds(identity.clone()))
+    }
+
     /// Sorts the stacks, so that neighbours share most of their frames, and changes `numbers` to match.
     pub fn finish<'a>(self, numbers: impl Iterator<Item = &'a mut usize>) -> Packed {
         let mut packed = Packed {
