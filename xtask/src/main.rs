@@ -10,6 +10,7 @@ mod python_offsets;
 mod run;
 mod shell;
 mod stress;
+mod survey;
 mod test;
 mod tools;
 mod vm;
@@ -29,6 +30,7 @@ Usage: cargo xtask CHORE
   dist             Make a tarball and a Debian package, in target/dist
   bench            Measure the profiler beside its peers
   stress [NAME]... Put the profiler under extreme loads (--profiler FILE)
+  survey [NAME]... Judge the stacks of packaged programs (--profiler FILE)
   fuzz [TARGET]... Fuzz the parsers (--seconds N of CPU time each)
 
 Each lists the tools that it lacks and installs them, asking first on a terminal.";
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Some(("dist", [])) => dist::run(),
         Some(("bench", args)) => bench::run(args),
         Some(("stress", args)) => stress::run(args),
+        Some(("survey", args)) => survey::run(args),
         Some(("fuzz", args)) => fuzz::run(args),
         Some(("help" | "--help" | "-h", _)) => {
             println!("{USAGE}");

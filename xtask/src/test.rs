@@ -8,7 +8,7 @@ use crate::{
     cargo::{self, Executable},
     ebpf,
     shell::{Run, announce, as_root, command, is_root, own_ids, target_dir, tools_dir},
-    tools, vm,
+    survey, tools, vm,
 };
 
 pub fn run(args: &[String]) -> Result<()> {
@@ -52,6 +52,10 @@ pub fn run(args: &[String]) -> Result<()> {
     }
     announce("End-to-end tests, as root");
     judge("end-to-end tests", end_to_end(&tests, filter));
+    if filter.is_none() {
+        let profiler = target_dir()?.join("testing/profiler");
+        judge("the survey", survey::quick(&profiler));
+    }
     failed.dedup();
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     announce("All passed");

@@ -75,9 +75,31 @@ fn read_plain(input: impl Read, budget: &Budget) -> Result<Import> {
     }
     if perf_script::begins(&head) {
         perf_script::read(input, budget)
+    } else if perf_script::lacks_headings(&head) {
+        Err(failure(
+            "it is the text of `perf script`, with nothing to mark where a sample starts",
+            "add tid, time or period to its -F",
+        ))
     } else {
+        refuse_other_tools_text(&head)?;
         folded::read(input, budget)
     }
+}
+
+/// Profiles whose lines end in numbers, and so could pass for folded stacks.
+fn refuse_other_tools_text(head: &str) -> Result<()> {
+    let has = |is_sign: &dyn Fn(&str) -> bool| head.split(['\n', '\r']).any(is_sign);
+    // A map is printed as `@NAME[KEY]: COUNT`, and a key that is a stack takes several lines.
+    let (what, hint) = if has(&|line| line.starts_with('@') && (line.ends_with('[') || line.contains("]: "))) {
+        ("bpftrace's output", "fold it with FlameGraph's stackcollapse-bpftrace.pl")
+    } else if has(&|line| line.starts_with("events: ")) && has(&|line| line.starts_with("fn=")) {
+        ("a callgrind file, which holds no whole stacks", "open it with callgrind_annotate or KCachegrind")
+    } else if has(&|line| line.starts_with("# Overhead  ") || line.starts_with("# Children  ")) {
+        ("a report, which holds no samples", "give the recording, or the text of `perf script`")
+    } else {
+        return Ok(());
+    };
+    Err(failure(format!("it is {what}"), hint))
 }
 
 /// The start of `input`, and a reader of all of it.

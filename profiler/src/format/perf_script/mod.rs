@@ -1,10 +1,12 @@
 //! The text of `perf script`: for each sample a heading, then its frames, leaf first.
 
+mod frames;
+mod heading;
 mod line;
 mod read;
 mod write;
 
-pub use read::{begins, read};
+pub use read::{begins, lacks_headings, read};
 pub use write::write;
 
 /// The label that holds what an imported heading says after its event.

@@ -4,50 +4,59 @@ use std::io::BufRead;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 
 use super::{
-    FIELDS, INLINED, UNKNOWN,
-    line::{FrameLine, Heading, RECORD},
+    FIELDS, INLINED,
+    frames::Frames,
+    heading::{Heading, RECORD},
+    line::{ADDRESS_WIDTH, FrameLine, SourceLine, is_aside, words},
 };
 use crate::{
     error::failure,
-    format::{Import, MAX_DEPTH, bounded_stack, budget::Budget, kind_of_path, text, unnamed_line},
-    profile::{
-        CodeKind, Event, EventId, Frame, FrameId, LabelValue, Labels, LabelsId, Line, Object,
-        Profile, Rate, Sample, StackId, label,
-    },
+    format::{Import, budget::Budget, text},
+    profile::{Event, EventId, LabelValue, Labels, LabelsId, Profile, Rate, Sample, StackId, label},
     terminal::grouped,
 };
 
-const KERNEL_START: u64 = 0xffff_0000_0000_0000;
 /// Past this many lines of frames, a stack is taken for one that will never end.
 const MAX_FRAME_LINES: u64 = 1_000_000;
 
+fn lines(head: &str) -> impl Iterator<Item = &str> {
+    let lines = head.split(['\n', '\r']).map(str::trim_ascii_end);
+    lines.filter(|line| !line.is_empty())
+}
+
+/// Whether `line` starts as a frame does, whatever has become of its tab.
+fn is_padded(line: &str) -> bool {
+    line.starts_with('\t') || words(line).next().is_some_and(|first| first.end >= ADDRESS_WIDTH)
+}
+
 /// Whether `head` has a heading that no folded stack would be taken for.
 pub fn begins(head: &str) -> bool {
-    let lines = || {
-        head.split(['\n', '\r'])
-            .map(str::trim_ascii_end)
-            .filter(|line| !line.is_empty())
-            .chain([""])
-    };
     head.starts_with("# ========")
-        || lines().zip(lines().skip(1)).any(|(line, next)| {
+        || lines(head).zip(lines(head).skip(1).chain([""])).any(|(line, next)| {
             Heading::parse(line).is_some_and(|heading| {
-                let is_frame =
-                    next.starts_with(['\t', ' ']) || heading.event.is_some() && next.ends_with(')');
+                let is_frame = FrameLine::parse(next).is_some_and(|frame| {
+                    is_padded(next) && next.starts_with(['\t', ' ']) || !frame.object.is_empty()
+                });
                 heading.time_ns.is_some() && heading.event.is_some()
-                    || is_frame && FrameLine::parse(next).is_some()
+                    || heading.is_flat() && !line.contains(';')
+                    || is_frame && !line.starts_with('\t')
             })
         })
+}
+
+/// For a text that is not [`begins`]: whether it has perf's frames all the same.
+pub fn lacks_headings(head: &str) -> bool {
+    let mut first = lines(head).filter(|line| !line.starts_with('#')).take(2);
+    first.any(|line| line.starts_with(['\t', ' ']) && words(line).take(3).any(|word| word.is_address()))
 }
 
 pub fn read(input: impl BufRead, budget: &Budget) -> Result<Import> {
     let mut reader = Reader::default();
     text::for_each_line(input, budget, |number, line| {
         reader.line(number, line);
-        if reader.frame_lines > MAX_FRAME_LINES {
+        if reader.frames.lines > MAX_FRAME_LINES {
             let limit = grouped(MAX_FRAME_LINES);
             return Err(failure(
                 format!("the stack at line {number} has more frames than the limit of {limit}"),
@@ -74,38 +83,27 @@ pub fn read(input: impl BufRead, budget: &Budget) -> Result<Import> {
     Ok(Import { profile, warnings })
 }
 
-#[derive(Clone, Copy)]
-struct Known {
-    frame: FrameId,
-    address: u64,
-    is_inlined: bool,
-}
-
 /// A sample whose heading has been read.
 struct Open {
     event: Option<EventId>,
     /// Until a frame shows that it is one, a heading without a time may be any line of prose.
     doubt: Option<(u64, String, Event)>,
-    labels: LabelsId,
+    labels: Labels,
+    /// What the heading says after its event, apart from a frame.
+    fields: String,
     value: i64,
     time_ns: Option<u64>,
-    /// The frame on the heading's own line.
-    only_frame: Option<FrameId>,
+    /// All that it says there, if a frame was taken from that. Frames below show that it was none.
+    rest: Option<String>,
 }
 
 #[derive(Default)]
 struct Reader {
     profile: Profile,
-    /// Most lines are repeats, so this spares most of the parsing.
-    known: FxHashMap<Box<str>, Known>,
     open: Option<Open>,
-    /// Of the open sample, up to the first that is too deep to keep.
-    frames: Vec<FrameId>,
-    frame_lines: u64,
+    frames: Frames,
     /// Samples without a time are summed as they come. This has the position of each sum.
     sums: FxHashMap<(EventId, StackId, LabelsId), usize>,
-    /// The address of the last of `frames`, if it was inlined.
-    inlined_at: Option<u64>,
     has_objects: bool,
     /// The last line, if it lacks the object that other frames have. The file was cut there, unless
     /// more follows.
@@ -120,30 +118,31 @@ impl Reader {
             // Some files have an empty line between a heading and its frames, or after every line.
             return;
         }
-        if let Some(&known) = self.known.get(line).filter(|_| self.open.is_some()) {
-            return self.push(known);
+        let has_frames_below = self.open.as_ref().is_some_and(|open| open.rest.is_none());
+        if has_frames_below && self.frames.push_known(line) || is_aside(line) {
+            return;
         }
         let heading = Heading::parse(line)
-            .filter(|heading| !line.starts_with('\t') || heading.time_ns.is_some());
-        let heading = heading.filter(|heading| !line.starts_with('#') || heading.time_ns.is_some());
-        let is_sure = heading
-            .as_ref()
-            .is_some_and(|heading| heading.event.is_some() || heading.time_ns.is_some());
-        let may_be_frame = self.open.is_some()
-            && !is_sure
-            && (line.starts_with(['\t', ' ']) || line.ends_with(')'));
-        if let Some(frame) = FrameLine::parse(line).filter(|_| may_be_frame) {
-            self.has_objects |= !frame.object.is_empty();
+            .filter(|heading| !line.starts_with(['\t', '#']) || heading.time_ns.is_some());
+        let is_sure = heading.as_ref().is_some_and(|heading| {
+            heading.event.is_some() || heading.time_ns.is_some() || heading.is_flat() || !is_padded(line)
+        });
+        let is_indented = line.starts_with(['\t', ' ']);
+        let open = self.open.as_mut().filter(|_| !is_sure);
+        if let Some(source) = SourceLine::parse(line).filter(|_| open.is_some()) {
+            self.frames.place(&mut self.profile, &source);
+        } else if let Some(open) = open.filter(|_| is_indented || line.ends_with(')'))
+            && let Some(frame) = FrameLine::parse(line)
+        {
+            if let Some(rest) = open.rest.take() {
+                open.fields = rest;
+                self.frames.clear();
+            }
+            self.has_objects |= !["", INLINED].contains(&frame.object);
             if self.has_objects && frame.object.is_empty() {
                 self.unfinished = Some((number, line.to_owned()));
             }
-            if self.frames.len() > MAX_DEPTH {
-                self.frame_lines += 1;
-                return;
-            }
-            let known = self.frame(&frame);
-            self.known.insert(line.into(), known);
-            self.push(known);
+            self.frames.push(&mut self.profile, &frame, Some(line));
         } else if let Some(heading) = heading {
             self.end_sample();
             self.begin_sample(number, line, &heading);
@@ -151,7 +150,7 @@ impl Reader {
             self.comment(comment);
         } else {
             // Frames that follow a heading we cannot read must not join the sample before it.
-            if !line.starts_with(['\t', ' ']) {
+            if !is_indented {
                 self.end_sample();
             }
             self.skipped.add(number, line);
@@ -172,7 +171,7 @@ impl Reader {
     }
 
     fn begin_sample(&mut self, number: u64, line: &str, heading: &Heading) {
-        if let Some(record) = heading.rest.strip_prefix(RECORD) {
+        if let Some(record) = heading.rest.trim_ascii_start().strip_prefix(RECORD) {
             let lost = record
                 .strip_prefix("LOST lost ")
                 .and_then(|count| count.parse().ok());
@@ -183,16 +182,15 @@ impl Reader {
                 .count_loss("lost_by_perf", lost.unwrap_or(0));
         }
         let (fields, frame) = heading.fields_and_frame();
-        let only_frame = frame.map(|frame| self.frame(&frame).frame);
         let profile = &mut self.profile;
-        let mut others = Vec::from_iter(
+        if let Some(frame) = &frame {
+            self.frames.push(profile, frame, None);
+        }
+        let others = Vec::from_iter(
             heading
                 .cpu
                 .map(|cpu| (profile.text(label::CPU), LabelValue::Number(cpu.into()))),
         );
-        if !fields.is_empty() {
-            others.push((profile.text(FIELDS), LabelValue::Text(profile.text(fields))));
-        }
         let labels = Labels {
             comm: profile.text(heading.comm),
             pid: heading.pid,
@@ -220,10 +218,11 @@ impl Reader {
         self.open = Some(Open {
             event: id,
             doubt: id.is_none().then(|| (number, line.to_owned(), event)),
-            labels: profile.labels.intern(labels),
+            labels,
+            fields: fields.into(),
             value: heading.period.unwrap_or(1),
             time_ns: heading.time_ns,
-            only_frame,
+            rest: frame.map(|_| heading.rest.trim_ascii_start().into()),
         });
     }
 
@@ -231,35 +230,29 @@ impl Reader {
         let Some(mut open) = self.open.take() else {
             return;
         };
-        if self.frames.is_empty() {
-            self.frames.extend(open.only_frame);
-        }
         match open.doubt {
-            Some((number, line, _)) if self.frames.is_empty() => self.skipped.add(number, &line),
+            Some((number, line, _)) if self.frames.lines == 0 => self.skipped.add(number, &line),
             Some((.., event)) => open.event = Some(self.profile.events.intern(event)),
             None => {}
         }
-        if let Open {
-            event: Some(event),
-            labels,
-            value,
-            time_ns,
-            ..
-        } = open
-        {
-            let stack = bounded_stack(&mut self.profile, &self.frames, 1);
-            self.add(Sample {
+        if let Some(event) = open.event {
+            let profile = &mut self.profile;
+            if !open.fields.is_empty() {
+                let fields = LabelValue::Text(profile.text(&open.fields));
+                open.labels.others.push((profile.text(FIELDS), fields));
+            }
+            let sample = Sample {
                 event,
-                stack,
-                labels,
+                stack: self.frames.stack(profile),
+                labels: profile.labels.intern(open.labels),
                 count: 1,
-                value,
-                time_ns,
-            });
-            self.skipped.understand(1 + self.frames.len() as u64);
+                value: open.value,
+                time_ns: open.time_ns,
+            };
+            self.add(sample);
+            self.skipped.understand(1 + self.frames.lines);
         }
         self.frames.clear();
-        (self.inlined_at, self.frame_lines) = (None, 0);
     }
 
     fn add(&mut self, sample: Sample) {
@@ -275,75 +268,6 @@ impl Reader {
                 sum.value = sum.value.saturating_add(sample.value);
             }
             None => samples.push(sample),
-        }
-    }
-
-    /// Inlined functions have lines of their own, before that of the function that holds them.
-    fn push(&mut self, known: Known) {
-        const MAX_INLINED: usize = 256;
-        self.frame_lines += 1;
-        if self.frames.len() > MAX_DEPTH {
-            return;
-        }
-        let frames = &mut self.profile.frames;
-        match self.frames.last_mut() {
-            Some(last)
-                if self.inlined_at == Some(known.address)
-                    && frames[*last].lines.len() < MAX_INLINED =>
-            {
-                let mut joined = frames[known.frame].clone();
-                joined.lines.insert_from_slice(0, &frames[*last].lines);
-                *last = frames.intern(joined);
-            }
-            _ => self.frames.push(known.frame),
-        }
-        self.inlined_at = known.is_inlined.then_some(known.address);
-    }
-
-    fn frame(&mut self, line: &FrameLine) -> Known {
-        let profile = &mut self.profile;
-        let is_inlined = line.object == INLINED;
-        let path = Some(line.object).filter(|path| !["", UNKNOWN, INLINED].contains(path));
-        let in_kernel = line.address >= KERNEL_START;
-        let object = path
-            .or(in_kernel.then_some("[kernel.kallsyms]"))
-            .map(|path| {
-                let kind = if in_kernel {
-                    CodeKind::Kernel
-                } else {
-                    kind_of_path(path)
-                };
-                profile.objects.intern(Object {
-                    path: path.into(),
-                    build_id: String::new(),
-                    kind,
-                })
-            });
-        let function = match (line.symbol, object) {
-            ("" | UNKNOWN, None) => unnamed_line(profile, UNKNOWN),
-            ("" | UNKNOWN, Some(object)) => {
-                let stand_in = format!("{}+{:#x}", profile.objects[object].name(), line.address);
-                unnamed_line(profile, &stand_in)
-            }
-            // perf demangles every other kind of name itself.
-            (name, _) if name.starts_with("_R") => Line {
-                function: profile.function(&format!("{:#}", rustc_demangle::demangle(name)), ""),
-                number: 0,
-            },
-            (name, _) => Line {
-                function: profile.function(name, ""),
-                number: 0,
-            },
-        };
-        let frame = profile.frames.intern(Frame {
-            object,
-            offset: line.address,
-            lines: smallvec![function],
-        });
-        Known {
-            frame,
-            address: line.address,
-            is_inlined,
         }
     }
 }

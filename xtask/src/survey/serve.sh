@@ -1,0 +1,80 @@
+#!/bin/bash
+# Usage: serve.sh SERVER
+# Runs a server under the load of its usual client, in a network of their own that has only loopback.
+set -eu
+
+if [ $# = 1 ]; then
+    exec unshare --map-root-user --net bash "$0" "$1" inside
+fi
+ip link set lo up
+trap 'kill $(jobs -p); wait' EXIT
+
+await_port() {
+    for _ in {1..600}; do
+        if (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; then
+            return
+        fi
+        sleep 0.1
+    done
+    echo "nothing listens on port $1" >&2
+    exit 1
+}
+
+start_nginx() {
+    cat >nginx.conf <<END
+daemon off; user root root; pid nginx.pid; error_log stderr; events {}
+http {
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    access_log access.log; gzip on; gzip_types *;
+    server { listen 127.0.0.1:8000; root .; }
+}
+END
+    nginx -p "$PWD" -c nginx.conf -e stderr &
+    await_port 8000
+}
+
+case $1 in
+postgres)
+    # It refuses to run as root.
+    unshare --map-user=1 --map-group=1 postgres -D database -k '' -h 127.0.0.1 -c fsync=off &
+    until pg_isready -q -h 127.0.0.1; do
+        kill -0 $!
+        sleep 0.1
+    done
+    pgbench -h 127.0.0.1 -U survey --initialize postgres
+    pgbench -h 127.0.0.1 -U survey --client 4 --transactions 400 postgres
+    ;;
+redis)
+    redis-server --bind 127.0.0.1 --save '' &
+    await_port 6379
+    redis-benchmark -q -n 60000 -P 32 -r 100000 -t set,get,lpush,sadd,zadd,hset
+    ;;
+nginx)
+    start_nginx
+    ab -k -c 8 -n 4000 -H 'Accept-Encoding: gzip' http://127.0.0.1:8000/page
+    ;;
+haproxy)
+    start_nginx
+    cat >haproxy.cfg <<END
+global
+    maxconn 100
+listen proxy
+    mode http
+    bind 127.0.0.1:8001
+    timeout connect 1m
+    timeout client 1m
+    timeout server 1m
+    compression algo gzip
+    server origin 127.0.0.1:8000
+    compression offload
+END
+    haproxy -f haproxy.cfg &
+    await_port 8001
+    ab -c 8 -n 2500 -H 'Accept-Encoding: gzip' http://127.0.0.1:8001/page
+    ;;
+caddy)
+    XDG_DATA_HOME=$PWD XDG_CONFIG_HOME=$PWD caddy file-server --listen 127.0.0.1:8000 --access-log &
+    await_port 8000
+    ab -k -c 8 -n 6000 http://127.0.0.1:8000/page
+    ;;
+esac
