@@ -2,7 +2,7 @@
 
 import { span } from "#dom";
 import { finding, growth, margin, share, tone } from "#statistics";
-import { isTime, percent, plusMinus, points, quantity, signed } from "#units";
+import { figure, isTime, percent, plusMinus, points, quantity, signed } from "#units";
 
 /** @import { Selection } from "#selection" */
 /** @import { Row } from "#totals" */
@@ -73,7 +73,10 @@ function shareColumns({ after, event }) {
  * @returns {Column[]}
  */
 function changeColumns(selection) {
-  const amount = (/** @type {number} */ value) => quantity(value, selection.event.unit);
+  const { factors = [1, 1], rate = null } = selection.verdict ?? {};
+  const amount = (/** @type {number} */ value) => figure(value, selection.event.unit, rate);
+  /** @type {(row: Row, side: "before" | "after") => number} */
+  const own = ({ self }, side) => self[side].value * factors[side === "after" ? 1 : 0];
   /** @type {(part: "self" | "total") => Content} */
   const changeOf = (part) => ({
     rank: (row) =>
@@ -89,8 +92,8 @@ function changeColumns(selection) {
     cell: (row) => [percent(share(row.self[side], selection[side]))],
   });
   /** @type {(side: "before" | "after") => Content} */
-  const amountOf = (side) => ({ ...shareOf(side), cell: (row) => [amount(row.self[side].value)] });
-  const difference = (/** @type {Row} */ { self }) => self.after.value - self.before.value;
+  const amountOf = (side) => ({ ...shareOf(side), cell: (row) => [amount(own(row, side))] });
+  const difference = (/** @type {Row} */ row) => own(row, "after") - own(row, "before");
   return [
     { key: "change", title: "Self Δ", help: "Change in own cost, in points", ...changeOf("self") },
     {

@@ -21,6 +21,8 @@
  * @property {string} key
  * @property {string} value
  * @property {string[]} lines
+ * @property {[number, number]} factors Turn values into those of one run, or of one second.
+ * @property {string | null} rate What follows a figure that is for one second.
  * @property {[number, number]} scale The points that one unit of value makes, before and after.
  * @property {Record<number, number>} self By function: 1 if it grew beyond noise, -1 if it shrank.
  * @property {Record<number, number>} total

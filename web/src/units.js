@@ -58,6 +58,23 @@ export function quantity(value, unit) {
   return power < 1 ? `${value} B` : `${fixed(value / 1024 ** power, 2)} ${BYTE_SCALES[power]}`;
 }
 
+/**
+ * A figure of a comparison, as `view/text/diff/words.rs` prints it.
+ * @param {number} value
+ * @param {string} unit
+ * @param {string | null} rate What follows it, if it is for one second.
+ */
+export function figure(value, unit, rate) {
+  if (rate && unit === "nanoseconds") return threeDigits(value / 1e9) + rate;
+  if (rate && Math.abs(value) < 100 && unit !== "bytes") return threeDigits(value) + rate;
+  return quantity(Math.sign(value) * Math.round(Math.abs(value)) + 0, unit) + (rate ?? "");
+}
+
+/** @param {number} number */
+function threeDigits(number) {
+  return fixed(number, [100, 10, 1, 0.1].filter((bound) => number && Math.abs(number) < bound).length);
+}
+
 /** @param {number} nanoseconds */
 function duration(nanoseconds) {
   const [scale, unit] = TIME_SCALES.find(([scale]) => nanoseconds >= scale * 0.9995) ?? [];

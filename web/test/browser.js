@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { after, afterEach } from "node:test";
 import { chromium } from "playwright-core";
-import { readFigures } from "./figures.js";
+import { readChanges, readFigures } from "./figures.js";
 import { profiler, ZONE } from "./terminal.js";
 
 /** @import { Page } from "playwright-core" */
@@ -66,7 +66,16 @@ export async function agrees(printed) {
  */
 export async function agreesWithDiff(...words) {
   const printed = await profiler("diff", "--percent-limit=0", ...words);
-  assert(printed);
+  const lines = printed.split("\n");
+  const figures = lines.flatMap((line) => {
+    const [, cells, name] = /^ +(\S.*?) +\[[.k]\] (.*)$/.exec(line) ?? [];
+    return name ? [[...cells.split(/ {2,}/), name.trim()].join(" | ")] : [];
+  });
+  const shown = await page.evaluate(readChanges);
+  assert.deepEqual(shown.rows, figures.sort());
+  assert(shown.verdict.length > 0);
+  const comments = lines.map((line) => line.replace(/^# */, ""));
+  for (const line of shown.verdict) assert(comments.includes(line), `${line} in\n${printed}`);
 }
 
 /** @param {string} url */

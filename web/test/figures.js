@@ -25,3 +25,20 @@ export function readFigures() {
     amounts: list(".in-self", ".in-all"),
   };
 }
+
+/** A comparison's sentences, and its rows as `diff` prints them. */
+export function readChanges() {
+  const more = /** @type {HTMLElement} */ (document.getElementById("table-more"));
+  while (!more.hidden) more.click();
+  const rows = [...document.querySelectorAll("#table-body tr")].flatMap((row) => {
+    const cell = (/** @type {string} */ key) => row.querySelector(`.${key}`)?.textContent ?? "";
+    if (["was", "is"].every((key) => /^0( |\/|$)/.test(cell(key)))) return [];
+    const points = cell("change").replace(/^(?=\d)/, "+");
+    const mark = row.querySelector(".change :is(.more, .less)") ? " *" : "";
+    const name = row.querySelector(".function")?.ariaLabel?.trim();
+    const amounts = ["was", "is", "difference"].map(cell);
+    return [cell("before"), cell("after"), points + mark, ...amounts, name].join(" | ");
+  });
+  const verdict = [...document.querySelectorAll("#verdict li")].map((it) => it.textContent ?? "");
+  return { rows: rows.sort(), verdict };
+}

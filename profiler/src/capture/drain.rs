@@ -13,10 +13,10 @@ use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::{
-    Batch, Kernel, Ledger, Probe, RawSample, Scope, cpus, interpreters::Interpreters,
+    Batch, Kernel, Ledger, Probe, RawSample, Scope, cgroup, cpus, interpreters::Interpreters,
     upload::Upload,
 };
-use crate::process::{Code, stall::LOOK};
+use crate::{process::{Code, stall::LOOK}, profile::Coverage};
 
 /// An epoch ends once it has met this many files for the first time, to close those that are done.
 const MAX_NEWCOMERS: usize = 512;
@@ -42,6 +42,7 @@ pub struct Drain<'a> {
     warm: Vec<Arc<Code>>,
     clock: Clock,
     idle: Option<Idle>,
+    _cgroup: Option<cgroup::Follower>,
 }
 
 /// Relates `CLOCK_MONOTONIC` to the time of day.
@@ -67,12 +68,14 @@ impl<'a> Drain<'a> {
             .take_map("RING")
             .context("the kernel side has no ring")?
             .try_into()?;
+        let cgroup = (scope.cgroup.as_ref()).map(|path| cgroup::follow(path, &mut kernel));
         let idle = Idle {
             cpus: scope.cpus.clone(),
             since_boot: FxHashMap::default(),
         };
         Ok(Self {
             interpreters: Interpreters::look_ahead(&mut kernel, scope)?,
+            _cgroup: cgroup.transpose()?,
             kernel,
             ledger: Ledger::new()?,
             probes,
@@ -287,6 +290,7 @@ impl<'a> Drain<'a> {
         let began_ns = mem::replace(&mut self.clock.batch_began_ns, until_ns);
         batch.about.start_ns = began_ns.wrapping_add(offset_ns);
         batch.about.duration_ns = until_ns - began_ns;
+        batch.about.coverage = Coverage::Stretch(batch.about.duration_ns);
         if let Some((cpus, idle_ns)) = self.idle.as_mut().map(Idle::since_last_time) {
             batch.about.cpu_time_ns = cpus * batch.about.duration_ns;
             batch.about.idle_ns = idle_ns.min(batch.about.cpu_time_ns);

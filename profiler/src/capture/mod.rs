@@ -3,6 +3,7 @@
 mod attached;
 mod batch;
 mod btf;
+mod cgroup;
 pub mod counter;
 mod cpus;
 mod definitions;

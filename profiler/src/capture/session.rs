@@ -20,7 +20,7 @@ use super::{
     stop::Interrupts,
     target::Followed,
 };
-use crate::terminal;
+use crate::{profile::Coverage, terminal};
 
 const POLL: Duration = Duration::from_millis(200);
 /// `timeout` and `sudo` can deliver one interrupt twice.
@@ -76,12 +76,6 @@ pub struct Ending {
     pub status: Option<ExitStatus>,
     /// What the samples of timers and counters cost in the kernel.
     pub kernel_time: Duration,
-}
-
-impl Ending {
-    pub fn exit_code(&self) -> std::process::ExitCode {
-        self.status.map_or(0, super::status_code).into()
-    }
 }
 
 /// Captures until the duration, the target or the user ends it.
@@ -180,6 +174,9 @@ impl Session<'_, '_> {
         (self.options.on_progress)(Progress::Started);
         let command = launched.map(Launched::release).transpose()?;
         let outcome = self.sample(command.as_ref()).await;
+        let status = command.as_ref().and_then(Command::status);
+        let is_whole_run = self.options.target.scope.follows_command
+            && status.is_some_and(|status| status.code().is_some());
         self.options.stopper.stop();
         let last = self.drain.stop().and_then(|()| self.drain.collect(true));
         if let Some(command) = &command
@@ -188,7 +185,10 @@ impl Session<'_, '_> {
         {
             self.drain.ledger.batch.about.add_note(&note);
         }
-        let last = last.map(|until_ns| self.drain.take_batch(until_ns, true));
+        let mut last = last.map(|until_ns| self.drain.take_batch(until_ns, true));
+        if is_whole_run && let Ok(batch) = &mut last {
+            batch.about.coverage = Coverage::Runs(1);
+        }
         let kernel_time = self.drain.kernel.time_spent();
         log::debug!(
             "stopped: {} walks were finished from copied stacks",

@@ -2,13 +2,12 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
     sync::atomic::Ordering,
 };
 
 use anyhow::{Context, Result};
-use aya::maps::CgroupArray;
 use procfs::process::Process;
 use profiler_common::control::{MAX_PIDS, filter};
 
@@ -25,6 +24,8 @@ pub struct Target {
     pub command: Option<Launch>,
     /// Whether language runtimes may be asked to describe their generated code.
     pub runtime_hints: bool,
+    /// Whether profiles may hold the whole command line.
+    pub with_arguments: bool,
 }
 
 /// Whose samples count. With nothing set, everybody's.
@@ -109,11 +110,6 @@ impl Scope {
             .iter()
             .flatten()
             .for_each(|&cpu| kernel.watch_cpu(cpu));
-        if let Some(path) = &self.cgroup {
-            let directory =
-                File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
-            CgroupArray::try_from(kernel.map("TARGET_CGROUP")?)?.set(0, directory, 0)?;
-        }
         if matches!(self.filter(), filter::PROCESSES | filter::THREADS) {
             kernel.attach_to_raw_tracepoint("on_fork", "sched_process_fork")?;
         }

@@ -74,6 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     save::refuse_stdout(args.output.as_deref(), "give -o the name of a file")?;
     let mut target = args.target.target()?;
     let results = Results::beside(&mut target, args.json);
+    (args.output.iter()).for_each(|output| save::make_way(output, &mut target));
     let sources = args.symbols.sources()?;
     let wanted = Wanted {
         times: !args.count_only,

@@ -81,7 +81,7 @@ impl ComparisonArgs {
     }
 
     /// `names` are what the user calls the sides.
-    pub fn answer(&self, names: [&str; 2], mut profiles: [Profile; 2]) -> Result<ExitCode> {
+    pub fn answer(&self, names: [&str; 2], mut profiles: [Profile; 2], origin: &page::Origin) -> Result<ExitCode> {
         keep_matching_events(names, &mut profiles)?;
         let [before, after] = &mut profiles;
         prepare(before, after);
@@ -94,7 +94,7 @@ impl ComparisonArgs {
 
         if let Some((path, picture)) = self.picture()? {
             output::write(path, Access::Shared, |out| match picture {
-                Picture::Page => Ok(page::write_diff(profiles[0], profiles[1], out)?),
+                Picture::Page => Ok(page::write_diff(profiles[0], profiles[1], origin, out)?),
                 Picture::Svg => Ok(svg::diff::write(profiles, stacks.each_ref(), &diff, out)?),
             })?;
             note(format!("wrote {}", path.display()));

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     capture::{Options, Progress, privileges, probes::signals::SignalProbe},
     error::{Usage, hinted},
-    profile::{LabelValue, Profile, Table, label},
+    profile::{label},
     recorder,
     serve::Monitor,
     sink::{self, Joiner, Pyroscope, Sink, Sinks},
@@ -92,9 +92,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "use --host NAME",
         ));
     }
-    let is_taken =
-        |key: &str| [label::CONTAINER, label::UNIT, label::CPU, label::STATE].contains(&key);
-    if let Some((key, _)) = args.label.iter().find(|(key, _)| is_taken(key)) {
+    if let Some((key, _)) = args.label.iter().find(|(key, _)| label::OURS.contains(&key.as_str())) {
         let what = Usage(format!("the profiler sets the label `{key}` itself"));
         return Err(hinted(what, "choose another key"));
     }
@@ -152,29 +150,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         sources,
         |mut slice| {
             slice.about.host.clone_from(&host);
-            add_labels(&mut slice, &args.label);
+            slice.add_labels(&args.label);
             joiner.add(slice).for_each(&mut send);
             Ok(())
         },
     );
     joiner.finish().into_iter().for_each(send);
     sinks.finish();
-    Ok(ending?.exit_code())
-}
-
-fn add_labels(slice: &mut Profile, added: &[(String, String)]) {
-    let added: Vec<_> = added
-        .iter()
-        .map(|(key, value)| (slice.text(key), LabelValue::Text(slice.text(value))))
-        .collect();
-    // Distinct labels stay distinct, so each keeps its id.
-    let mut table = Table::default();
-    for (_, labels) in slice.labels.iter() {
-        let mut labels = labels.clone();
-        labels.others.extend(&added);
-        table.intern(labels);
-    }
-    slice.labels = table;
+    ending.map(|_| ExitCode::SUCCESS)
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {

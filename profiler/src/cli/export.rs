@@ -56,8 +56,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Weight::Samples,
             out,
         )?),
-        (_, true) => format.write(weighed_by_samples(&mut profile), out),
-        (_, false) => format.write(&profile, out),
+        (_, true) => format.write(weighed_by_samples(&mut profile), &args.input.origin(), out),
+        (_, false) => format.write(&profile, &args.input.origin(), out),
     })?;
     output.publish(None)?;
     if output.is_regular() {

@@ -2,6 +2,7 @@
 
 mod annotate;
 mod calls;
+mod compare;
 mod comparison;
 mod daemon;
 mod diff;
@@ -65,6 +66,8 @@ enum Command {
     Annotate(annotate::Args),
     /// Show what changed between two profiles
     Diff(diff::Args),
+    /// Run two commands in turns, and show what changed between them
+    Compare(compare::Args),
     /// Watch the hottest functions, live
     Top(top::Args),
     /// Count events
@@ -96,6 +99,7 @@ pub fn run() -> anyhow::Result<ExitCode> {
         Command::Script(args) => script::run(args),
         Command::Annotate(args) => annotate::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Compare(args) => compare::run(args),
         Command::Top(args) => top::run(args),
         Command::Stat(args) => stat::run(args),
         Command::List(args) => list::run(args),

@@ -18,7 +18,7 @@ use crate::{
     },
     output::{Access, Output, is_stdout},
     profile::Profile,
-    view,
+    view::{self, page::Origin},
 };
 
 const BACKUP: &str = "old";
@@ -77,11 +77,11 @@ impl Format {
         Ok(output)
     }
 
-    pub fn write(self, profile: &Profile, out: &mut dyn Write) -> Result<()> {
+    pub fn write(self, profile: &Profile, origin: &Origin, out: &mut dyn Write) -> Result<()> {
         Ok(match self {
             Self::Folded => folded::write(profile, one_event(profile), Weight::Value, out),
             Self::Svg => view::svg::write(profile, one_event(profile), out),
-            Self::Html => view::page::write(profile, out),
+            Self::Html => view::page::write(profile, origin, out),
             Self::Pprof => pprof::write(profile, out),
             Self::Speedscope => speedscope::write(profile, one_event(profile), out),
             Self::Firefox => firefox::write(profile, one_event(profile), out),
@@ -89,10 +89,13 @@ impl Format {
     }
 }
 
-/// If a recording goes to stdout, sends a launched command's own output to stderr.
+/// Fits a capture to where its recording goes.
 pub fn make_way(recording: &Path, target: &mut Target) {
-    if let Some(command) = target.command.as_mut().filter(|_| is_stdout(recording)) {
-        command.streams = Streams::Stderr;
+    if is_stdout(recording) {
+        (target.command.iter_mut()).for_each(|command| command.streams = Streams::Stderr);
+    } else if Format::from_ending(recording).is_none_or(|format| format == Format::Pprof) {
+        // Only its owner can read such a file.
+        target.with_arguments |= recording.is_file() || !recording.exists();
     }
 }
 
@@ -152,7 +155,7 @@ impl Recording {
             Some(_) => (self.format.open(&self.path)?, None),
             None => (self.output, Some(BACKUP)),
         };
-        let bytes = output.fill(|out| self.format.write(whole, out))?;
+        let bytes = output.fill(|out| self.format.write(whole, &Origin::default(), out))?;
         output.publish(backup)?;
         Ok(Some(bytes))
     }

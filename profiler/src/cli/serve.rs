@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Some((store, scope)) => (readers_of(&store), serve::history::routes(store, scope, None)),
         None => (
             args.input.file().map_or(Readers::Starter, Readers::of_loaded),
-            serve::file::routes(&args.input.load()?)?,
+            serve::file::routes(&args.input.load()?, &args.input.origin())?,
         ),
     };
     announce(server.address()?)?;

@@ -51,6 +51,10 @@ pub struct TargetArgs {
     #[arg(long)]
     no_runtime_hints: bool,
 
+    /// Keep the command's arguments in pages, pictures, stores and pushes too
+    #[arg(long)]
+    with_arguments: bool,
+
     /// A command to run, with all its descendants
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -72,27 +76,32 @@ impl TargetArgs {
             follows_command: !self.command.is_empty() && !names_another,
             program: self.command.first().filter(|_| !names_another).cloned(),
         };
-        let command = (!self.command.is_empty()).then(|| {
-            let user = Invoker::behind_sudo().filter(|_| !self.as_root);
-            let environment =
-                user.map_or_else(invoker::own_environment, |user| user.environment());
-            Launch {
-                words: self.command.clone(),
-                environment,
-                user,
-                streams: Streams::ItsOwn,
-                keeps_pipes: false,
-                time_limit: self.duration.map(|running| TimeLimit {
-                    running,
-                    shutting_down: self.kill_after,
-                }),
-            }
+        let command = (!self.command.is_empty()).then(|| Launch {
+            time_limit: self.duration.map(|running| TimeLimit {
+                running,
+                shutting_down: self.kill_after,
+            }),
+            ..launch(self.command.clone(), self.as_root)
         });
         Ok(Target {
             scope: scope.resolved()?,
             command,
             runtime_hints: !self.no_runtime_hints,
+            with_arguments: self.with_arguments,
         })
+    }
+}
+
+/// Under sudo it runs as the user behind that, unless `as_root`.
+pub fn launch(words: Vec<OsString>, as_root: bool) -> Launch {
+    let user = Invoker::behind_sudo().filter(|_| !as_root);
+    Launch {
+        words,
+        environment: user.map_or_else(invoker::own_environment, |user| user.environment()),
+        user,
+        streams: Streams::ItsOwn,
+        keeps_pipes: false,
+        time_limit: None,
     }
 }
 

@@ -102,6 +102,7 @@ impl About {
     pub fn absorb(&mut self, other: &About) {
         for (ours, theirs) in [
             (&mut self.command_line, &other.command_line),
+            (&mut self.program, &other.program),
             (&mut self.host, &other.host),
             (&mut self.kernel_release, &other.kernel_release),
         ] {

@@ -1,6 +1,7 @@
 //! The one model that recording, importing and querying produce, and that every view consumes.
 
 pub mod analysis;
+pub mod arguments;
 pub mod call_graph;
 pub mod filter;
 mod merge;
@@ -48,6 +49,8 @@ pub struct Profile {
 pub struct About {
     /// The profiler's own command line.
     pub command_line: String,
+    /// The program that it launched, with its script if it is an interpreter.
+    pub program: String,
     pub host: String,
     pub kernel_release: String,
     /// Nanoseconds since the Unix epoch, or 0.
@@ -187,6 +190,9 @@ pub mod label {
     pub const STATE: &str = "state";
     /// The number of a run, among several.
     pub const RUN: &str = "run";
+
+    /// Those that a daemon sets itself.
+    pub const OURS: [&str; 5] = [HOST, CONTAINER, UNIT, CPU, STATE];
 }
 
 impl Object {

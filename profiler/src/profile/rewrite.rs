@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{Frame, FrameId, Labels, Profile};
+use super::{Frame, FrameId, LabelValue, Labels, Profile};
 
 impl Profile {
     /// Frames and stacks get new ids, and those that become equal become one.
@@ -22,6 +22,15 @@ impl Profile {
         for sample in &mut self.samples {
             sample.stack = stacks[sample.stack.index()];
         }
+    }
+
+    /// Gives every sample these labels too.
+    pub fn add_labels(&mut self, added: &[(String, String)]) {
+        let intern = |(key, value): &(String, String)| {
+            (self.text(key), LabelValue::Text(self.text(value)))
+        };
+        let added = Vec::from_iter(added.iter().map(intern));
+        self.rewrite_labels(|labels| labels.others.extend(&added));
     }
 
     /// Sets of labels get new ids, and those that become equal become one.

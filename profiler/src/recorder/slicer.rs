@@ -5,7 +5,7 @@ use std::{fs, sync::Arc, time::Duration};
 use profiler_common::{frame::MAX_KERNEL_FRAMES, step::End};
 use rustc_hash::FxHashMap;
 
-use super::state::States;
+use super::{origin, state::States};
 use crate::{
     capture::{Arrival, Batch, Feed, Labeller, Probe, RawSample, Target, UserStack},
     process::Code,
@@ -37,6 +37,8 @@ pub struct Recipe {
     events: Vec<(Event, usize)>,
     labellers: Vec<Option<Labeller>>,
     middlemen: Vec<&'static [&'static str]>,
+    /// What all its profiles have in common.
+    about: About,
     sources: Sources,
     reach: Reach,
     pub(super) jit_poll: Duration,
@@ -45,7 +47,6 @@ pub struct Recipe {
 pub struct Slicer {
     recipe: Recipe,
     namer: Namer,
-    machine: About,
     /// A kernel stack this long may have been cut.
     max_kernel_frames: usize,
     has_seen_jit: bool,
@@ -81,6 +82,7 @@ impl Recipe {
             events,
             labellers: probes.iter().map(|probe| probe.labeller()).collect(),
             middlemen: probes.iter().map(|probe| probe.middlemen()).collect(),
+            about: origin::about(target),
             sources,
             reach,
             jit_poll: JIT_POLL,
@@ -90,16 +92,6 @@ impl Recipe {
 
 impl Slicer {
     pub fn new(recipe: Recipe) -> Self {
-        let (host, kernel_release) = host_and_release();
-        let words: Vec<_> = std::env::args_os()
-            .map(|word| word.to_string_lossy().into_owned())
-            .collect();
-        let machine = About {
-            command_line: words.join(" "),
-            host,
-            kernel_release,
-            ..About::default()
-        };
         let limit = fs::read_to_string("/proc/sys/kernel/perf_event_max_stack").ok();
         let limit = limit
             .and_then(|text| text.trim().parse().ok())
@@ -110,7 +102,6 @@ impl Slicer {
         Self {
             recipe,
             namer,
-            machine,
             max_kernel_frames: limit.min(MAX_KERNEL_FRAMES),
             has_seen_jit: false,
         }
@@ -142,7 +133,7 @@ impl Slicer {
             about: batch.about,
             ..Profile::default()
         };
-        profile.about.absorb(&self.machine);
+        profile.about.absorb(&self.recipe.about);
         let events: Vec<_> = self
             .recipe
             .events
@@ -284,14 +275,6 @@ impl Slicer {
             others,
         })
     }
-}
-
-fn host_and_release() -> (String, String) {
-    let names = nix::sys::utsname::uname().ok();
-    let text = |name: &std::ffi::OsStr| name.to_string_lossy().into_owned();
-    names
-        .map(|names| (text(names.nodename()), text(names.release())))
-        .unwrap_or_default()
 }
 
 /// The leaf as it is, and each caller within its call instruction.

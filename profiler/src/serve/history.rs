@@ -24,7 +24,7 @@ use crate::{
     error::{Usage, causes},
     profile::{
         Profile,
-        analysis::{Stacks, diff::prepare, table::Order},
+        analysis::{Stacks, table::Order},
     },
     terminal::listed,
     store::{CLOCKS, CRASH_EVENT, Crashes, Query, Store, time::now_ns},

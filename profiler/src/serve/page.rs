@@ -40,8 +40,7 @@ pub async fn data(State(history): State<History>, given: Given) -> Reply {
         let mut before = store.profile(&baseline)?;
         let has_one_host = store.hosts(query)?.len() < 2;
         refuse_shared_window([(&baseline, &before), (query, &after)], has_one_host)?;
-        prepare(&mut before, &after);
-        prepare(&mut after, &before);
+        prepare(&mut before, &mut after);
         Ok(page::pack(Some(&before), &after, &origin)?)
     };
     history.answer(&asked, pack).await

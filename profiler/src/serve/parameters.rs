@@ -124,6 +124,7 @@ impl Parameters {
             since_ns: since_ns.max(scope.since_ns),
             until_ns: until_ns.into_iter().chain(scope.until_ns).min(),
             filter,
+            with_arguments: scope.with_arguments,
         };
         ensure!(
             query

@@ -23,7 +23,7 @@ pub use crash::{CRASH_EVENT, Crashes};
 pub use retention::Limits;
 pub use timeline::{CLOCKS, Timeline};
 
-use crate::{http, profile::{About, Event, EventId, Profile, Rate, filter::Filter}};
+use crate::{http, profile::{About, Event, EventId, Profile, Rate, filter::Filter, label}};
 
 /// A part of a history.
 #[derive(Clone, Debug, Default)]
@@ -32,9 +32,22 @@ pub struct Query {
     pub since_ns: Option<u64>,
     pub until_ns: Option<u64>,
     pub filter: Filter,
+    /// Whether the daemon's command line is given whole, where that was stored.
+    pub with_arguments: bool,
 }
 
 impl Query {
+    /// Its conditions on labels that a daemon was given, such as a release. Every sample of an
+    /// interval has those, so they choose stretches of time.
+    fn stretches(&self) -> Option<Filter> {
+        let mut labels = self.filter.labels.clone();
+        labels.retain(|key, _| !label::OURS.contains(&key.as_str()));
+        (!labels.is_empty()).then(|| Filter {
+            labels,
+            ..Filter::default()
+        })
+    }
+
     /// Within what both databases take for an integer. From a start in the past, an open end is the
     /// present: what was stored while the clock ran ahead is not part of "the last ten minutes".
     fn range(&self) -> Range<u64> {
@@ -99,6 +112,10 @@ impl Store {
         }
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn file(&self) -> Option<PathBuf> {
         self.backend.file()
     }
@@ -110,6 +127,9 @@ impl Store {
     /// The samples that pass, which may be none. Its time span is that of the windows that it holds.
     pub fn profile(&self, query: &Query) -> Result<Profile> {
         let mut profile = self.explained(self.backend.profile(&crash::as_stored(query)))?;
+        if !query.with_arguments {
+            profile.about.drop_arguments();
+        }
         crash::set_kills_apart(&mut profile);
         query.filter.apply(&mut profile);
         // Or the default could be an event that only some other run recorded.

@@ -46,6 +46,7 @@ struct KnownFile {
     answers: FxHashMap<u64, Answer>,
     is_unreadable: bool,
     stall: Option<Stall>,
+    retry_at: Option<Instant>,
     notes: Vec<String>,
 }
 
@@ -205,6 +206,12 @@ impl Namer {
 
 impl KnownFile {
     fn learn(&mut self, mapped: Arc<MappedFile>, offsets: &[u64], reader: &mut Deputy<Reader>) {
+        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+            self.answers.clear();
+            self.notes.clear();
+            let serial = mapped.serial;
+            reader.send(move |reader| reader.close(serial));
+        }
         let new = offsets
             .iter()
             .copied()
@@ -226,6 +233,7 @@ impl KnownFile {
         if let Some(learned) = learned {
             self.answers.extend(learned.answers);
             self.build_id = learned.build_id;
+            self.retry_at = self.retry_at.or(learned.retry_at);
         }
         for note in notes {
             if !self.notes.contains(&note) {

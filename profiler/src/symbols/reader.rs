@@ -28,6 +28,8 @@ struct Loaded {
 pub struct Learned {
     pub build_id: String,
     pub answers: Vec<(u64, Answer)>,
+    /// When a server that failed may have better ones.
+    pub retry_at: Option<Instant>,
 }
 
 impl Reader {
@@ -75,6 +77,7 @@ impl Reader {
         let learned = Learned {
             answers: offsets.iter().map(answer).collect(),
             build_id: binary.build_id().to_owned(),
+            retry_at: self.search.take_retry(),
         };
         // Asked again, since a write can come at any moment of the reading.
         let same_build = !build_id.is_empty() && build_id == binary.build_id();

@@ -127,7 +127,7 @@ impl Search {
     pub fn new(sources: Sources) -> Self {
         Self {
             sources,
-            debuginfod: Debuginfod::from_environment(),
+            debuginfod: Debuginfod::default(),
             notes: Vec::new(),
         }
     }
@@ -220,6 +220,11 @@ impl Search {
         self.notes
             .extend_from_slice(&self.debuginfod.failures[known..]);
         self.first(wanted, &[(Root::Ours, path?)], |_| true)
+    }
+
+    /// When to search again, if a server has failed since this was last asked.
+    pub fn take_retry(&mut self) -> Option<std::time::Instant> {
+        self.debuginfod.retry_at.take()
     }
 
     /// The notes, taken or not, that are about a debuginfod server.

@@ -18,6 +18,7 @@ pub fn tests() -> Vec<Test> {
         a_download_names_the_program_and_is_cached,
         a_silent_server_costs_one_wait,
         a_wrong_answer_stays_out_of_the_cache,
+        a_cache_in_a_users_home_stays_theirs,
     ]
 }
 
@@ -79,7 +80,7 @@ fn a_silent_server_costs_one_wait() -> Outcome {
     sandbox.install(crate::support::compile("inlined.c", "gcc -O1")?, "other");
     record
         .succeeds()
-        .says(&["gave up on the debuginfod server", "timeout"]);
+        .says(&["sending build ids to the debuginfod server", "failed: timeout"]);
     sandbox
         .folded()
         .of_comm("other")
@@ -106,5 +107,22 @@ fn a_wrong_answer_stays_out_of_the_cache() -> Outcome {
         .find("it sent the wrong file")
         .expect("a note");
     assert_eq!(sandbox.shell("find cache -type f").stdout, "");
+    Ok(())
+}
+
+fn a_cache_in_a_users_home_stays_theirs() -> Outcome {
+    need::root()?;
+    let sandbox = with_stripped_app("gcc -O2 -g")?;
+    ask_about_app(&sandbox);
+    let id = build_id(&sandbox.path("app"));
+    sandbox.shell(&format!(
+        "install -D kept/app.debug served/buildid/{id}/debuginfo; install -d -o 4242 cache"
+    ));
+    let url = format!("file://{}", sandbox.path("served").display());
+    let export = |urls: &str| with_server(&mut sandbox.profiler("export asked.pb"), &sandbox, urls).succeeds();
+    let refused = export(&format!("ima:enforcing {url}"));
+    assert!(!refused.stdout.contains("outer;middle;inner"));
+    assert!(export(&url).stdout.contains("outer;middle;inner"));
+    assert_eq!(sandbox.shell("find cache ! -uid 4242").stdout, "");
     Ok(())
 }

@@ -65,6 +65,8 @@ pub const PYTHONS: [Tool; 3] = [
 pub const TESTS: &[Tool] = &[
     Debian("/usr/bin/python3", "python3"),
     Debian("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", "libjemalloc2"),
+    Debian("/usr/lib/x86_64-linux-gnu/libmimalloc.so.2", "libmimalloc2.0"),
+    Debian("/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4", "libtcmalloc-minimal4"),
     Debian("/usr/share/doc/libc6-dbg", "libc6-dbg"),
     Debian("bpftool", "bpftool"),
     Debian("chromium", "chromium"),
@@ -73,6 +75,7 @@ pub const TESTS: &[Tool] = &[
     Debian("dwz", "dwz"),
     Debian("eu-stack", "elfutils"),
     Debian("findmnt", "util-linux"),
+    Debian("firefox-esr", "firefox-esr"),
     Debian("g++", "g++"),
     Debian("gcc", "gcc"),
     Debian("gdb", "gdb"),
@@ -82,6 +85,7 @@ pub const TESTS: &[Tool] = &[
     Debian("ld.lld", "lld"),
     Debian("llvm-dwp", "llvm"),
     Debian("mold", "mold"),
+    Debian("musl-gcc", "musl-tools"),
     Debian("node", "nodejs"),
     Debian("npm", "npm"),
     Debian("objdump", "binutils"),
@@ -108,6 +112,7 @@ pub const TESTS: &[Tool] = &[
 
 pub const VM: &[Tool] = &[
     Debian("/usr/share/doc/busybox-static", "busybox-static"),
+    Debian("/lib/systemd/systemd", "systemd"),
     Debian("depmod", "kmod"),
     Debian("qemu-system-x86_64", "qemu-system-x86"),
 ];

@@ -24,6 +24,12 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
+    pub(super) fn set_labels(&mut self, labels: &[(String, String)]) {
+        let own = &mut self.stacks.only_label;
+        own.retain(|(key, _)| labels.iter().all(|(other, _)| other != key));
+        own.extend_from_slice(labels);
+    }
+
     pub fn filter(&self) -> Filter {
         Filter {
             event: self.only_event.clone(),

@@ -21,6 +21,7 @@ use crate::{
     store::{Query, Store},
     symbols,
     terminal::{self, note, warn},
+    view::page::Origin,
 };
 
 const DEFAULT_INPUT: &str = "profile.pb.gz";
@@ -61,6 +62,10 @@ impl InputArgs {
         name_of(self.path())
     }
 
+    pub fn origin(&self) -> Origin {
+        self.reading.origin([self.name()])
+    }
+
     pub fn load(&self) -> Result<Profile> {
         self.reading.load(self.path())
     }
@@ -90,6 +95,10 @@ impl InputArgs {
 #[derive(clap::Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
 pub struct ReadArgs {
+    /// Keep the recorded command's arguments, which are left out since they can be passwords
+    #[arg(long, help_heading = "Input")]
+    with_arguments: bool,
+
     #[command(flatten)]
     pub filter: FilterArgs,
 
@@ -106,7 +115,21 @@ impl ReadArgs {
     }
 
     fn store(&self, input: &Path) -> Result<Option<(Store, Query)>> {
-        self.range.open(input, self.all_filters())
+        let mut opened = self.range.open(input, self.all_filters())?;
+        (opened.iter_mut()).for_each(|(_, query)| query.with_arguments = self.with_arguments);
+        Ok(opened)
+    }
+
+    /// For a page that was made from `inputs`.
+    pub fn origin(&self, inputs: impl IntoIterator<Item = String>) -> Origin {
+        self.range.add_to(Origin::new(inputs, &self.all_filters()))
+    }
+
+    /// With `labels` in place of any filters on the same keys.
+    pub fn with_labels(&self, labels: &[(String, String)]) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.filter.set_labels(labels);
+        narrowed
     }
 
     /// The samples of `input` that pass the filters. It is an error if there are none.
@@ -120,11 +143,14 @@ impl ReadArgs {
                 range::load(&store, &query, &name)?
             }
             None => {
-                let import = read_file(input).with_context(|| format!("cannot read {name}"))?;
+                let mut import = read_file(input).with_context(|| format!("cannot read {name}"))?;
                 import
                     .warnings
                     .iter()
                     .for_each(|warning| warn(format!("{name}: {warning}")));
+                if !self.with_arguments {
+                    import.profile.about.drop_arguments();
+                }
                 import.profile
             }
         };

@@ -12,6 +12,7 @@ use crate::{
         time::{local, parse_range},
     },
     terminal::note,
+    view::page::Origin,
 };
 
 /// A range that is covered to within this much of its length needs no remark.
@@ -48,6 +49,10 @@ impl RangeArgs {
         filter
     }
 
+    pub fn add_to(&self, origin: Origin) -> Origin {
+        (origin.with("--since", &self.since)).with("--until", &self.until)
+    }
+
     /// `None` if `input` is not a store.
     pub fn open(&self, input: &Path, filter: Filter) -> Result<Option<(Store, Query)>> {
         let (location, since, until) = split_range(input).unwrap_or((input, None, None));
@@ -76,6 +81,7 @@ impl RangeArgs {
                 since_ns,
                 until_ns,
                 filter,
+                ..Query::default()
             },
         )))
     }

@@ -18,6 +18,8 @@ const VERSION: u32 = 1;
 #[serde(default)]
 pub struct Header {
     command_line: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    program: String,
     host: String,
     kernel_release: String,
     start_ns: u64,
@@ -89,6 +91,7 @@ impl Header {
     pub fn new(about: &About, events: Vec<Declared>) -> Self {
         let About {
             command_line,
+            program,
             host,
             kernel_release,
             start_ns,
@@ -108,6 +111,7 @@ impl Header {
             watched_ns,
             runs,
             command_line,
+            program,
             host,
             kernel_release,
             start_ns,
@@ -123,6 +127,7 @@ impl Header {
     pub fn about(&self) -> About {
         About {
             command_line: self.command_line.clone(),
+            program: self.program.clone(),
             host: self.host.clone(),
             kernel_release: self.kernel_release.clone(),
             start_ns: self.start_ns,

@@ -9,7 +9,7 @@ use super::{Client, client::Wide, day, sql};
 use crate::{
     error::failure,
     profile::{
-        About, Event, Frame, FrameId, Function, LabelValue, Labels, Line, Object, Profile, Sample,
+        About, Coverage, Event, Frame, FrameId, Function, LabelValue, Labels, Line, Object, Profile, Sample,
         StackId, label,
     },
     store::{
@@ -126,10 +126,9 @@ impl Client {
             "SELECT DISTINCT arrayJoin(notes) AS note {from} ORDER BY note LIMIT 20"
         ))?;
         about.notes = notes.into_iter().map(|(note,)| note).collect();
-        if choice.hosts == 1 {
-            for (Wide(recorded_ns),) in
-                self.rows(&format!("SELECT sum(end_ns - start_ns) {from}"))?
-            {
+        for (Wide(recorded_ns),) in self.rows(&format!("SELECT sum(end_ns - start_ns) {from}"))? {
+            about.coverage = Coverage::Stretch(recorded_ns);
+            if choice.hosts == 1 {
                 note_gaps(&mut about, recorded_ns);
             }
         }
@@ -248,6 +247,17 @@ impl Backend for Client {
             about: self.about(&choice)?,
             ..Profile::default()
         };
+        if let Some(filter) = query.stretches() {
+            let sql = format!(
+                "SELECT sum(end_ns - start_ns) FROM (SELECT DISTINCT host, run, sequence, start_ns, end_ns \
+                 FROM samples WHERE {}{})",
+                choice.rows,
+                sql::and_samples(&filter)
+            );
+            for (Wide(labelled_ns),) in self.rows(&sql)? {
+                profile.about.coverage = Coverage::Stretch(labelled_ns);
+            }
+        }
         self.events(&choice, &mut profile)?;
         let filter = &query.filter;
         let mut condition = choice.samples.clone() + &sql::and_samples(filter);

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     error::failure,
-    profile::{Event, Profile, label},
+    profile::{Coverage, Event, Profile, label},
     store::{
         Backend, CRASH_EVENT, Query, note_gaps, parse_rate,
         timeline::{Builder, CLOCKS},
@@ -124,6 +124,37 @@ fn events_of(db: &Connection, windows: &[Window], mut ids: BTreeSet<i64>) -> Res
     Ok(events)
 }
 
+/// For how long the daemon had the labels that pass. That is not known if much of it is in windows
+/// that were merged with others.
+fn time_with_labels(
+    db: &Connection,
+    windows: &[Window],
+    mut sieve: Sieve,
+    loader: &mut Loader,
+) -> Result<Coverage> {
+    let (mut own_ns, mut shared_ns) = (0, 0);
+    for window in windows {
+        let (mut passes, mut fails) = (false, false);
+        for event in window.events(db)? {
+            for rows in window.rows(db, event)?.chunk_by(|a, b| a.labels == b.labels) {
+                match sieve.pass(loader, rows[0].labels)? {
+                    Some(_) => passes = true,
+                    None => fails = true,
+                }
+            }
+        }
+        match (passes, fails) {
+            (true, false) => own_ns += window.recorded_ns,
+            (true, true) => shared_ns += window.recorded_ns,
+            (false, _) => {}
+        }
+    }
+    Ok(match shared_ns <= own_ns / 50 {
+        true => Coverage::Stretch(own_ns + shared_ns / 2),
+        false => Coverage::Unknown,
+    })
+}
+
 impl Backend for Reader {
     fn file(&self) -> Option<PathBuf> {
         Some(self.directory.join(FILE))
@@ -174,6 +205,10 @@ impl Backend for Reader {
                     )?;
                 }
             }
+        }
+        if let Some(filter) = query.stretches() {
+            let sieve = Sieve::of(filter);
+            loader.profile.about.coverage = time_with_labels(&db, &windows, sieve, &mut loader)?;
         }
         for (host, stored, rows) in timed {
             if let Some(&event) = events.get(&stored) {

@@ -21,6 +21,10 @@ impl Sieve {
     pub fn new(query: &Query) -> Self {
         let mut filter = query.filter.clone();
         filter.labels.remove(label::HOST);
+        Self::of(filter)
+    }
+
+    pub fn of(filter: Filter) -> Self {
         Self {
             filter,
             verdicts: FxHashMap::default(),

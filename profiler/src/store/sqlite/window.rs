@@ -24,6 +24,8 @@ pub struct Window {
 #[serde(default)]
 struct Tallies {
     command_line: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    program: String,
     kernel_release: String,
     cpu_time_ns: u64,
     idle_ns: u64,
@@ -42,6 +44,7 @@ impl Window {
             let time = |column| row.get::<_, i64>(column).map(|time| time.max(0) as u64);
             let Tallies {
                 command_line,
+                program,
                 kernel_release,
                 cpu_time_ns,
                 idle_ns,
@@ -52,6 +55,7 @@ impl Window {
             let duration_ns = time(2)?.saturating_sub(start_ns);
             let about = About {
                 command_line,
+                program,
                 host,
                 kernel_release,
                 start_ns,
@@ -84,6 +88,7 @@ impl Window {
     pub fn insert(&self, db: &Connection, samples: BTreeMap<i64, Vec<Row>>) -> Result<()> {
         let About {
             command_line,
+            program,
             host,
             kernel_release,
             cpu_time_ns,
@@ -94,6 +99,7 @@ impl Window {
         } = self.about.clone();
         let tallies = serde_json::to_string(&Tallies {
             command_line,
+            program,
             kernel_release,
             cpu_time_ns,
             idle_ns,

@@ -5,11 +5,13 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde::Serialize;
 
 use super::{facets::Facet, stacks::Packer};
+use crate::view::text::diff as words;
+use crate::terminal::printable;
 use crate::profile::{
     EventId, Profile, Sample,
     analysis::{
         Stacks,
-        diff::{Diff, growth},
+        diff::Diff,
     },
 };
 
@@ -23,6 +25,9 @@ pub struct Verdict {
     key: &'static str,
     value: String,
     lines: Vec<String>,
+    /// Turn values into those of one run, or of one second.
+    factors: [f64; 2],
+    rate: Option<&'static str>,
     /// The points that one unit of value makes, before and after.
     scale: [f64; 2],
     /// By function: 1 if it grew by more than noise, -1 if it shrank.
@@ -86,13 +91,15 @@ impl Sides<'_> {
                 pick.is_none_or(|(facet, choice)| self.choice_of(facet, side, sample) == choice)
             })
         });
-        let diff = Diff::new(&stacks[0], &stacks[1]);
+        let diff = Diff::new(self.profiles, stacks.each_ref());
         let mut verdict = Verdict {
             event,
             key: pick.map_or("", |(facet, _)| facet.key),
             value: pick.map_or_else(String::new, |(facet, it)| facet.values[it].clone()),
-            lines: Vec::new(),
-            scale: diff.totals.map(|total| 100.0 / total.magnitude.max(1.0)),
+            lines: Vec::from_iter(words::verdict(&diff).iter().map(|line| printable(line).into())),
+            factors: diff.factors(),
+            rate: words::rate(&diff),
+            scale: diff.scale(),
             own: BTreeMap::new(),
             total: BTreeMap::new(),
         };
@@ -100,10 +107,9 @@ impl Sides<'_> {
             let Some(function) = packer.number_of(&change.identity) else {
                 continue;
             };
-            let way = |pair| growth(&diff.totals, pair).signum() as i8;
-            if change.significant {
-                verdict.own.insert(function, way(change.own));
-            }
+            let [own, total] = change.judged.map(|points| points.signum() as i8);
+            verdict.own.extend(change.significant.then_some((function, own)));
+            verdict.total.extend(change.children_significant.then_some((function, total)));
         }
         verdict
     }

@@ -123,7 +123,7 @@ impl Points {
     pub fn remove(&mut self, object: u32) {
         self.attached.retain(|(number, _)| *number != object);
         let keys = self.table.keys().flatten();
-        for key in Vec::from_iter(keys.filter(|key| key.object == object.into())) {
+        for key in Vec::from_iter(keys.filter(|key| key.object == u64::from(object))) {
             let _ = self.table.remove(&key);
         }
     }

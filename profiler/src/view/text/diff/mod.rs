@@ -6,7 +6,7 @@ mod words;
 use std::io::{self, Write};
 
 use console::{Style, style};
-pub use words::{cells, verdict};
+pub use words::{cells, rate, verdict};
 
 use super::{
     columns::{Columns, comment},

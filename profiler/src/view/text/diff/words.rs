@@ -153,21 +153,25 @@ pub fn cells(diff: &Diff, values: [i64; 2]) -> [String; 3] {
     [figure(diff, was, 0), figure(diff, is, 1), difference]
 }
 
+/// What follows a figure that is for one second.
+pub fn rate(diff: &Diff) -> Option<&'static str> {
+    let event = &diff.events[0];
+    (diff.basis == Basis::Rate).then(|| match &*event.unit {
+        "nanoseconds" if is_of_cpu(event) => " CPUs",
+        "nanoseconds" => " threads",
+        _ => "/s",
+    })
+}
+
 /// A figure of the basis, in the unit of one side.
 fn figure(diff: &Diff, figure: f64, side: usize) -> String {
-    let event = &diff.events[side];
-    let rounded = || amount(figure.round() as i64, &event.unit);
-    match (diff.basis, &*event.unit) {
-        (Basis::Rate, "nanoseconds") => {
-            let noun = if is_of_cpu(event) { "CPUs" } else { "threads" };
-            format!("{} {noun}", three_digits(figure / 1e9))
-        }
-        (Basis::Rate, _) if figure.abs() < 100.0 && event.unit != "bytes" => {
-            format!("{}/s", three_digits(figure))
-        }
-        (Basis::Rate, _) => format!("{}/s", rounded()),
-        _ => rounded(),
-    }
+    let (unit, rate) = (&*diff.events[side].unit, rate(diff));
+    let number = match (rate, unit) {
+        (Some(_), "nanoseconds") => three_digits(figure / 1e9),
+        (Some(_), _) if figure.abs() < 100.0 && unit != "bytes" => three_digits(figure),
+        _ => amount(figure.round() as i64, unit),
+    };
+    number + rate.unwrap_or_default()
 }
 
 fn three_digits(number: f64) -> String {

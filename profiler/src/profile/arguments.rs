@@ -1,0 +1,94 @@
+//! Keeping a command's arguments, which can be passwords, out of what is shared.
+
+use std::path::Path;
+
+use super::About;
+
+const SCRIPT_ENDINGS: [&str; 16] = [
+    "py", "pyz", "js", "mjs", "cjs", "ts", "rb", "pl", "php", "sh", "jar", "java", "lua", "R",
+    "dll", "jl",
+];
+const INTERPRETERS: [&str; 19] = [
+    "python", "pypy", "node", "nodejs", "deno", "bun", "ruby", "perl", "php", "sh", "bash", "dash",
+    "zsh", "java", "lua", "luajit", "Rscript", "dotnet", "julia",
+];
+
+impl About {
+    /// Leaves of the command line the tool, its subcommand, and the program that it ran.
+    pub fn drop_arguments(&mut self) {
+        let mut words = self.command_line.split(' ');
+        let tool = words.next().unwrap_or_default();
+        let subcommand = (words.next()).filter(|word| word.bytes().all(|it| it.is_ascii_lowercase()));
+        let program = (!self.program.is_empty()).then(|| ["--", &self.program]);
+        let kept = [tool].into_iter().chain(subcommand);
+        self.command_line = Vec::from_iter(kept.chain(program.into_iter().flatten())).join(" ");
+    }
+}
+
+/// A command's program and, for an interpreter, its script or module.
+pub fn program_of(words: &[impl AsRef<str>]) -> String {
+    let words = Vec::from_iter(words.iter().map(AsRef::as_ref));
+    // As a shell reads them, these are variables.
+    let first = words.iter().position(|word| !word.contains('='));
+    let Some([program, arguments @ ..]) = first.map(|first| &words[first..]) else {
+        return String::new();
+    };
+    let name = program.rsplit('/').next().unwrap_or_default();
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let script = INTERPRETERS.contains(&name).then(|| script(name, arguments));
+    [&[*program], script.unwrap_or_default()].concat().join(" ")
+}
+
+fn script<'a>(interpreter: &str, arguments: &'a [&'a str]) -> &'a [&'a str] {
+    let is_script = |word: &str| {
+        let ending = Path::new(word).extension().unwrap_or_default();
+        SCRIPT_ENDINGS.iter().any(|it| ending == *it) && !word.contains([' ', '=', ';', '\n'])
+    };
+    let Some(at) = arguments.iter().position(|word| !word.starts_with('-')) else {
+        return &[];
+    };
+    match arguments[..at].last() {
+        Some(&"-m") if interpreter.starts_with("py") => &arguments[at - 1..=at],
+        _ if is_script(arguments[at]) => &arguments[at..=at],
+        _ => &[],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_program_and_its_script_are_kept() {
+        for (command, kept) in [
+            ("mysql|-psecret", "mysql"),
+            ("./tool|secret.py", "./tool"),
+            ("/usr/bin/python3.12|-u|job.py|secret", "/usr/bin/python3.12 job.py"),
+            ("python3|-m|http.server|secret", "python3 -m http.server"),
+            ("python3|-c|log_in('secret') # a.py", "python3"),
+            ("sh|-c|mysql|secret.sh", "sh"),
+            ("java|-Dkey=secret|-jar|app.jar|secret", "java app.jar"),
+            ("KEY=secret|./app|secret", "./app"),
+        ] {
+            assert_eq!(program_of(&Vec::from_iter(command.split('|'))), kept);
+        }
+    }
+
+    #[test]
+    fn a_recording_that_does_not_name_its_program_shows_none() {
+        for (line, program, kept) in [
+            ("profiler record app -- secret", "", "profiler record"),
+            ("profiler --push=secret app secret", "app", "profiler -- app"),
+            ("", "", ""),
+        ] {
+            let mut about = About {
+                command_line: line.into(),
+                program: program.into(),
+                ..About::default()
+            };
+            about.drop_arguments();
+            about.drop_arguments();
+            assert_eq!(about.command_line, kept);
+        }
+    }
+}
