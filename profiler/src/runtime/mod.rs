@@ -74,6 +74,9 @@ pub trait FunctionTable: Send {
     /// The addresses of the function that holds `address`.
     fn extent(&self, address: u64) -> Option<Range<u64>>;
 
+    /// Whether `address` lies between the first function's start and the last one's end.
+    fn spans(&self, address: u64) -> bool;
+
     /// Rules for the parts of `addresses` where following the frame pointer would go wrong.
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)>;
 }

@@ -11,6 +11,7 @@ mod page;
 #[cfg(test)]
 mod properties;
 mod tables;
+mod x86_64;
 
 pub use cfi::CallFrames;
 pub use finish::{CopiedStack, finish};

@@ -10,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::{
     arch,
     cfi::{CallFrames, Reader, Section, Segment},
+    x86_64,
 };
 
 use crate::runtime::FunctionTable;
@@ -43,6 +44,9 @@ pub fn rules(
         if let Some(section) = frames.eh_frame(elf) {
             canvas.paint_section(&section, segment);
         }
+    }
+    for segment in frames.code_segments() {
+        canvas.paint_derived(runtime, segment);
     }
     canvas.paint_context_entries();
     let mut next = 0;
@@ -81,6 +85,30 @@ impl Canvas<'_> {
             table.unwind_rules(address(self.start)..address(self.start + PAGE_BYTES))
         {
             self.paint(offset(addresses.start)..offset(addresses.end), rule);
+        }
+    }
+
+    /// Fills what is still blank from the instructions, except where a runtime's table has the say.
+    fn paint_derived(&mut self, runtime: Option<&dyn FunctionTable>, segment: &Segment) {
+        let end = (segment.offset + segment.size).min(self.elf.len() as u64);
+        let first = self.start.max(segment.offset);
+        let is_runtimes = |offset: u64| {
+            let address = offset - segment.offset + segment.address;
+            runtime.is_some_and(|table| table.spans(address))
+        };
+        let (mut blanks, mut next) = (Vec::new(), self.start);
+        for run in self.bytes.chunk_by(PartialEq::eq) {
+            let blank = next.max(first)..end.min(next + run.len() as u64);
+            next += run.len() as u64;
+            if run[0] == 0 && !blank.is_empty() && !is_runtimes(blank.start) {
+                blanks.push(blank);
+            }
+        }
+        for (offsets, rule) in x86_64::derive(&self.elf[..end as usize], &blanks, self.start) {
+            let after = blanks.partition_point(|blank| blank.end <= offsets.start);
+            if let Some(blank) = blanks.get(after) {
+                self.paint(offsets.start.max(blank.start)..offsets.end.min(blank.end), rule);
+            }
         }
     }
 

@@ -246,6 +246,10 @@ impl FunctionTable for Table {
         Some(entry..entry.checked_add(last.end.into())?).filter(|all| all.contains(&address))
     }
 
+    fn spans(&self, address: u64) -> bool {
+        (1..=self.function_count).contains(&self.rank(address))
+    }
+
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
         let positions = self.rank(addresses.start).saturating_sub(1)..self.rank(addresses.end);
         let runs = positions

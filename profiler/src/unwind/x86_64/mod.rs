@@ -1,0 +1,127 @@
+//! x86-64: rules for code that has no unwind data, read from its instructions.
+//!
+//! No symbols are needed. Each piece of code that nothing has reached yet is run in the abstract,
+//! on a guess at how it begins: as a function, or as a case of a `switch`. The guess stands only
+//! if the code bears it out, above all by returning with the stack where it found it.
+
+#[cfg(test)]
+mod agreement;
+mod explore;
+mod state;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use iced_x86::{FlowControl, Instruction};
+use profiler_common::rule::Rule;
+
+use self::{
+    explore::{Evidence, Explorer},
+    state::State,
+};
+
+/// How far before the wanted code we look for its function's start: first nearby, which is cheap.
+const MARGINS: [u64; 2] = [2 << 10, 32 << 10];
+/// What compilers align functions to, unless they optimise for size.
+const FUNCTION_ALIGNMENT: u64 = 16;
+
+/// Rules for as much of `wanted` as can be proved, and for some code around it. Positions are
+/// offsets in `code`. `wanted` is sorted; only its first range may begin within a function, at `cut`.
+pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, Rule)> {
+    let is_code = |range: &&Range<u64>| {
+        let bytes = code.get(range.start as usize..range.end as usize);
+        bytes.is_some_and(|bytes| !is_padding(bytes))
+    };
+    let wanted: Vec<_> = wanted.iter().filter(is_code).collect();
+    let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else {
+        return Vec::new();
+    };
+    let mut explorer = Explorer::new(code, first.start..last.end);
+    if first.start == cut {
+        for margin in MARGINS {
+            sweep(&mut explorer, cut.saturating_sub(margin)..cut);
+            let next = explorer.skip_padding(cut);
+            if explorer.covers(next) || cut <= margin {
+                break;
+            }
+        }
+    }
+    for range in wanted {
+        sweep(&mut explorer, explorer.next_boundary(range.start)..range.end);
+    }
+    explorer.into_rules()
+}
+
+/// Whether these are only the bytes of `nop`s and `int3`, as between any two functions. This spares
+/// most pages the decoder.
+fn is_padding(bytes: &[u8]) -> bool {
+    let fills = b"\x00\x0f\x1f\x2e\x40\x44\x66\x80\x84\x90\xcc";
+    bytes.iter().all(|byte| fills.contains(byte))
+}
+
+fn sweep(explorer: &mut Explorer<'_>, range: Range<u64>) {
+    let mut at = range.start;
+    while at < range.end && explorer.has_budget() {
+        if let Some(end) = explorer.end_of_known(at) {
+            at = end;
+            continue;
+        }
+        let start = explorer.skip_padding(at);
+        if start != at {
+            at = start;
+        } else if !settle(explorer, at) {
+            at = end_of_block(explorer, at);
+        }
+    }
+}
+
+/// Keeps the best guess at the state in which the code at `start` begins, if any is good enough.
+fn settle(explorer: &mut Explorer<'_>, start: u64) -> bool {
+    let mut best = (Evidence::None, State::AT_ENTRY);
+    let guesses = std::iter::once(State::AT_ENTRY).chain(explorer.loose_ends_near(start));
+    for (position, guess) in guesses.enumerate() {
+        let mark = explorer.mark();
+        let evidence = match explorer.explore(start, guess) {
+            Some(Evidence::Restores) => return true,
+            Some(evidence @ Evidence::Returns) => evidence,
+            Some(evidence) if position == 0 && is_function(explorer, start, evidence) => {
+                Evidence::Plausible
+            }
+            _ => Evidence::None,
+        };
+        explorer.go_back_to(mark);
+        if evidence > best.0 {
+            best = (evidence, guess);
+        }
+    }
+    best.0 != Evidence::None && explorer.explore(start, best.1).is_some()
+}
+
+/// For code that is never seen to return, such as a `main` that calls `exit`.
+fn is_function(explorer: &mut Explorer<'_>, start: u64, evidence: Evidence) -> bool {
+    let has_prologue = explorer.decode(start).is_some_and(|op| state::opens_function(&op));
+    explorer.is_called(start)
+        || evidence == Evidence::Plausible
+            && (has_prologue || start.is_multiple_of(FUNCTION_ALIGNMENT))
+}
+
+/// Where something else could start: after the next instruction that need not go on to its successor.
+fn end_of_block(explorer: &mut Explorer<'_>, mut at: u64) -> u64 {
+    let goes_on = |op: &Instruction| {
+        matches!(
+            op.flow_control(),
+            FlowControl::Next | FlowControl::ConditionalBranch
+        )
+    };
+    loop {
+        // What cannot be decoded is data, and the code after data is aligned.
+        let Some(op) = explorer.decode(at) else {
+            return (at + 1).next_multiple_of(FUNCTION_ALIGNMENT);
+        };
+        at = op.next_ip();
+        if !goes_on(&op) || explorer.is_called(at) || explorer.end_of_known(at).is_some() {
+            return at;
+        }
+    }
+}
