@@ -48,7 +48,8 @@ pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, 
         }
     }
     for range in wanted {
-        sweep(&mut explorer, explorer.next_boundary(range.start)..range.end);
+        let start = explorer.next_boundary(range.start);
+        sweep(&mut explorer, start..range.end);
     }
     explorer.into_rules()
 }
