@@ -105,14 +105,20 @@ pub(crate) fn frameless_depth(ip: u64, sp: u64, memory: &mut impl Memory) -> Opt
     (ip.wrapping_sub(callee) < LEAF_BYTES && !starts_a_frame(memory.code_word(callee))).then_some(0)
 }
 
+/// `code` is what follows a call: `add rsp, DEPTH; ret`, as in the stubs of `python -X perf`.
+#[inline(always)]
+pub(crate) fn trampoline_depth(code: u64) -> Option<u64> {
+    (code & 0xff_80ff_ffff == 0xc3_00c4_8348).then_some(code >> 24 & 0x7f)
+}
+
 /// `code` is the eight bytes before an address.
 #[inline(always)]
-pub(crate) fn ends_in_direct_call(code: u64) -> bool {
+pub fn ends_in_direct_call(code: u64) -> bool {
     (code >> 24) as u8 == 0xe8
 }
 
 #[inline(always)]
-fn ends_in_call(code: u64) -> bool {
+pub fn ends_in_call(code: u64) -> bool {
     // Opcode FF with 2 in the ModRM byte's middle bits, in each length that it can have.
     let indirect = |length: u32| (code >> (64 - 8 * length)) & 0x38ff == 0x10ff;
     ends_in_direct_call(code) | indirect(2) | indirect(3) | indirect(4) | indirect(6) | indirect(7)

@@ -21,6 +21,7 @@ pub mod filter {
     /// The bitmap holds thread ids.
     pub const THREADS: u32 = 2;
     pub const CGROUP: u32 = 3;
+    pub const USER: u32 = 4;
 }
 
 /// Read-only once loaded, so the verifier removes the code that they rule out.
@@ -28,6 +29,10 @@ pub mod filter {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Settings {
     pub filter: u32,
+    /// 1 if the children of a marked process are marked.
+    pub inherits: u32,
+    /// The effective user id that [`filter::USER`] lets through.
+    pub user: u32,
     /// 1 if only the CPUs with [`CpuState::is_watched`] count.
     pub some_cpus_only: u32,
     /// The inode number of the profiler's pid namespace; 0 for the initial one.

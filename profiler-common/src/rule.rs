@@ -31,6 +31,8 @@ pub mod kind {
     pub const CLONE: u8 = 6;
     /// The unwind data says something that a rule cannot.
     pub const UNSUPPORTED: u8 = 7;
+    /// As [`NO_DATA`], for code that has no file. No table holds it.
+    pub const GENERATED: u8 = 8;
 }
 
 /// In place of a saved register's offset: the caller's value is the current one.
@@ -58,6 +60,7 @@ pub struct Rule {
 
 impl Rule {
     pub const NO_DATA: Self = Self::of_kind(kind::NO_DATA);
+    pub const GENERATED: Self = Self::of_kind(kind::GENERATED);
     /// Holds at any function's first instruction.
     pub const AT_ENTRY: Self = Self {
         offset: 8,

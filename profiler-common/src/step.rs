@@ -37,6 +37,17 @@ pub enum End {
     Unfinished,
 }
 
+impl End {
+    /// Whether a wrong step earlier in the walk could explain it.
+    #[inline(always)]
+    pub fn is_astray(self) -> bool {
+        matches!(
+            self,
+            Self::NoUnwindData | Self::UnsupportedRule | Self::UnreadableStack | Self::NotCode
+        )
+    }
+}
+
 /// How the walk came to the current frame.
 mod arrival {
     /// The sample stopped the thread here, so every register is known.
@@ -63,7 +74,39 @@ pub struct Cursor {
     has_left_handler: u16,
 }
 
+/// All of a [`Cursor`] that steps change.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Bookmark {
+    registers: [u64; 4],
+    arrival: u32,
+    is_past: u16,
+    has_left_handler: u16,
+}
+
 impl Cursor {
+    #[inline(always)]
+    pub fn bookmark(&self) -> Bookmark {
+        let get = |register| self.registers.get(register);
+        Bookmark {
+            registers: [get(IP), get(SP), get(BP), get(BX)],
+            arrival: self.arrival,
+            is_past: self.is_past,
+            has_left_handler: self.has_left_handler,
+        }
+    }
+
+    #[inline(always)]
+    pub fn go_back_to(&mut self, mark: &Bookmark) {
+        let [ip, sp, bp, bx] = mark.registers;
+        self.registers.set(IP, ip);
+        self.registers.set(SP, sp);
+        self.registers.set(BP, bp);
+        self.registers.set(BX, bx);
+        (self.arrival, self.is_past) = (mark.arrival, mark.is_past);
+        self.has_left_handler = mark.has_left_handler;
+    }
+
     /// Starts a walk from the registers that have been put in place.
     #[inline(always)]
     pub fn begin(&mut self) {
@@ -94,7 +137,7 @@ impl Cursor {
             kind::OFFSET | kind::INDIRECT | kind::PLT | kind::CLONE => {
                 self.follow_rule(rule, memory)
             }
-            kind::NO_DATA => self.follow_frame_pointer(memory),
+            kind::NO_DATA | kind::GENERATED => self.guess(rule.kind == kind::GENERATED, memory),
             kind::SIGNAL => self.leave_signal_frame(memory),
             kind::OUTERMOST => Err(End::Whole),
             _ => Err(End::UnsupportedRule),
@@ -196,8 +239,15 @@ impl Cursor {
         self.registers.set(register, value.unwrap_or(0));
     }
 
+    /// Moves to the caller whose return address is at `slot`.
     #[inline(always)]
-    fn follow_frame_pointer(&mut self, memory: &mut impl Memory) -> Result<(), End> {
+    pub fn return_through(&mut self, slot: u64, memory: &mut impl Memory) -> Result<(), End> {
+        self.arrive(arrival::RULE, read(memory, slot)?, slot.wrapping_add(8))
+    }
+
+    /// Follows the frame pointer, unless the code shows that it has none.
+    #[inline(always)]
+    fn guess(&mut self, is_generated: bool, memory: &mut impl Memory) -> Result<(), End> {
         let (ip, sp, bp) = (
             self.registers.get(IP),
             self.registers.get(SP),
@@ -207,11 +257,13 @@ impl Cursor {
         if sp.abs_diff(self.first_sp) <= 16 {
             return Err(End::Whole);
         }
-        if self.is_interrupted()
-            && let Some(depth) = arch::frameless_depth(ip, sp, memory)
-        {
-            let slot = sp.wrapping_add(depth);
-            return self.arrive(arrival::RULE, read(memory, slot)?, slot.wrapping_add(8));
+        let depth = match self.is_interrupted() {
+            true => arch::frameless_depth(ip, sp, memory),
+            false if is_generated => arch::trampoline_depth(memory.code_word(ip)),
+            false => None,
+        };
+        if let Some(depth) = depth {
+            return self.return_through(sp.wrapping_add(depth), memory);
         }
         if bp == 0 && self.arrival == arrival::FRAME_POINTER {
             return Err(End::Whole);

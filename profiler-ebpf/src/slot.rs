@@ -21,7 +21,7 @@ use crate::{
     maps::{CONTROL, CPUS, SLOTS, count_losses, entry},
     python::Python,
     vma::Search,
-    walk::Window,
+    walk::{Doubt, Window},
 };
 
 /// Buffers with a variable offset and length come first: the verifier adds the two maxima, and
@@ -38,6 +38,7 @@ pub struct Slot {
     pub search: Search,
     /// The rule of the frame being left.
     pub rule: Rule,
+    pub doubt: Doubt,
     pub index: u64,
     /// The epoch and generation, as they were at the claim.
     pub epoch: u64,

@@ -1,11 +1,12 @@
 //! The target filter, which every event passes first.
 
-use profiler_common::control::filter;
+use profiler_common::{control::filter, layout::Member};
 
 use crate::{
     bpf::{self, fresh},
+    kernel::get,
     maps::{CPUS, SETTINGS, TARGET_CGROUP, TARGETS, entry},
-    task::{Ids, current_ids},
+    task::{Ids, Task, current_ids},
 };
 
 /// The current thread's ids, if it belongs to the target.
@@ -16,6 +17,7 @@ pub fn current() -> Option<Ids> {
         filter::PROCESSES => is_marked(ids.pid),
         filter::THREADS => is_marked(ids.tid),
         filter::CGROUP => TARGET_CGROUP.current_task_under_cgroup(0) == Ok(true),
+        filter::USER => is_of_user(Task::current(), ids),
         _ => true,
     };
     (belongs && is_watched(bpf::cpu())).then_some(ids)
@@ -30,6 +32,13 @@ pub fn current_except_us() -> Option<Ids> {
 #[inline(always)]
 pub fn is_watched(cpu: u32) -> bool {
     fresh(&SETTINGS.some_cpus_only) == 0 || entry(&CPUS, cpu).is_some_and(|cpu| cpu.is_watched != 0)
+}
+
+/// The idle task is root's too, but is nobody's work.
+#[inline(always)]
+pub fn is_of_user(task: Task, ids: Ids) -> bool {
+    let user: u32 = get(get(task.0, Member::TaskCred), Member::CredUid);
+    user == fresh(&SETTINGS.user) && ids.tid != 0
 }
 
 #[inline(always)]

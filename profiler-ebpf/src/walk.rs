@@ -1,22 +1,23 @@
 //! Walking the current thread's user stack.
 
+use bytemuck::Contiguous;
 use profiler_common::{
     arch::{
         PAGE_BYTES, PT_REGS_BYTES, RED_ZONE_BYTES,
         register::{IP, SP},
     },
-    frame::{Frame, MAX_USER_FRAMES, NO_CODE, mix},
+    frame::{CodeId, Frame, MAX_USER_FRAMES, NO_CODE, mix},
     layout::Member,
     records::{KEPT_PAGES, Word},
     rule::Rule,
-    step::{End, Memory},
+    step::{Bookmark, End, Memory},
 };
 
 use crate::{
     bpf::{Flow, element, fresh, opaque, repeat},
     kernel::{Typed, read_into, read_user, read_user_into},
     mappings,
-    maps::SETTINGS,
+    maps::{PAGES, SETTINGS, value},
     slot::{Slot, Tailed},
     table, task, uprobes,
 };
@@ -34,6 +35,15 @@ pub struct Window {
     /// The digest of `page`, and of each page that userspace keeps for this slot.
     pub digest: u64,
     pub sent_pages: [u64; KEPT_PAGES],
+}
+
+/// The last frame of generated code that the walk came to. Its frame pointer may be none.
+#[repr(C)]
+pub struct Doubt {
+    cursor: Bookmark,
+    /// [`NO_CODE`] if there was no such frame.
+    code: CodeId,
+    frames: u32,
 }
 
 /// Sets the slot to walk `task`. Fails if the thread has no user side: it is the kernel's own, or
@@ -74,6 +84,7 @@ pub fn user_stack(slot: &mut Slot) -> bool {
         return false;
     }
     uprobes::undo_trap(slot, task);
+    slot.doubt.code = NO_CODE;
     // The tables and the step are for 64-bit code, so of any other only the leaf is taken.
     let depth = if slot.resume.cursor.registers.is_64_bit() {
         MAX_USER_FRAMES as u32
@@ -92,11 +103,27 @@ pub fn user_stack(slot: &mut Slot) -> bool {
     }
     if !slot.resume.cursor.registers.is_64_bit() {
         slot.user_stack.head.end = End::Not64Bit as u32;
+    } else if slot.doubt.code != NO_CODE {
+        ask_for_search(slot);
     }
     // In the last moments of `execve`, the old program's registers point into the new one's memory.
     Frame(slot.user_stack.tail[0]).code() != NO_CODE
         || slot.user_stack.head.frames == 0
         || !slot.resume.cursor.registers.is_in_exec()
+}
+
+/// If the walk went astray after generated code, userspace looks for that code's caller. Where it
+/// has given that up, it loads a table for the code, which otherwise has none.
+#[inline(never)]
+fn ask_for_search(slot: &mut Slot) {
+    if End::from_integer(slot.user_stack.head.end).is_some_and(End::is_astray)
+        && uses_tables(slot)
+        && value(&PAGES, &Frame::new(slot.doubt.code, 0).page()).is_none()
+    {
+        slot.resume.cursor.go_back_to(&slot.doubt.cursor);
+        let head = &mut slot.user_stack.head;
+        (head.frames, head.end) = (slot.doubt.frames, End::Unfinished as u32);
+    }
 }
 
 #[inline(always)]
@@ -105,7 +132,14 @@ fn next_frame(slot: &mut Slot) -> Result<(), End> {
     let address = slot.resume.cursor.address();
     if slot.mappings.current.contains(address) || mappings::select(slot, address) {
         let frame = slot.mappings.current.frame(address);
-        if slot.mappings.current.has_table == 0 || !uses_tables(slot) {
+        if slot.mappings.current.has_table == 0 {
+            slot.rule = Rule::GENERATED;
+            slot.doubt = Doubt {
+                cursor: slot.resume.cursor.bookmark(),
+                code: frame.code(),
+                frames: slot.user_stack.head.frames,
+            };
+        } else if !uses_tables(slot) {
             slot.rule = Rule::NO_DATA;
         } else {
             slot.rule = *table::rule(frame).ok_or(End::Unfinished)?;

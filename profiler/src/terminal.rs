@@ -37,7 +37,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 
 /// Writes a labelled line to stderr. Unlike `eprintln!`, it survives a closed pipe.
 pub fn say(label: StyledObject<&str>, text: &str) {
-    let erase_progress = if !IS_SHARED.load(Ordering::Relaxed) && console::Term::stderr().is_term() {
+    let erase_progress = if !IS_SHARED.load(Ordering::Relaxed) && console::Term::stderr().is_term()
+    {
         "\r\x1b[K"
     } else {
         ""

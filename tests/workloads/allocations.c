@@ -27,6 +27,8 @@ APART void by_aligned_alloc(void) { kept = aligned_alloc(64, 640), free(kept); }
 APART void by_valloc(void) { kept = valloc(800), free(kept); }
 APART void by_failing(void) { kept = malloc(too_much), sink++; }
 
+APART void by_failing_realloc(void) { kept = malloc(50), sink += !realloc(kept, too_much); }
+
 APART void by_posix_memalign(void) {
     void *block;
     if (posix_memalign(&block, 64, 700) == 0) kept = block;
@@ -55,6 +57,7 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 10; i++) {
             by_malloc(), by_calloc(), by_realloc(), by_reallocarray(), by_memalign();
             by_aligned_alloc(), by_valloc(), by_failing(), by_posix_memalign(), by_handing_over();
+            by_failing_realloc();
         }
     }
     if (!strcmp(mode, "hoard")) for (int i = atoi(argv[2]); i > 0; i--) kept = malloc(8);

@@ -1,7 +1,6 @@
 //! Keeps the target bitmap true as tasks are born.
 
 use aya_ebpf::{macros::raw_tracepoint, programs::RawTracePointContext};
-use profiler_common::control::filter;
 
 use crate::{
     bpf::fresh,
@@ -14,7 +13,7 @@ use crate::{
 #[raw_tracepoint]
 pub fn on_fork(context: RawTracePointContext) -> i32 {
     let child = Task(context.arg(1)).ids();
-    let inherits = fresh(&SETTINGS.filter) == filter::PROCESSES && child.pid == child.tid;
+    let inherits = fresh(&SETTINGS.inherits) != 0 && child.pid == child.tid;
     target::mark(child.tid, inherits && target::is_marked(current_ids().pid));
     0
 }

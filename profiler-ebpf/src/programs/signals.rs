@@ -234,6 +234,7 @@ fn is_for_target(receiver: Task, ids: Ids, signal: &Signal) -> bool {
         filter::PROCESSES => target::is_marked(ids.pid),
         filter::THREADS => signal.is_to_process == 0 && target::is_marked(ids.tid),
         filter::CGROUP => is_in_target_cgroup(receiver),
+        filter::USER => target::is_of_user(receiver, ids),
         _ => true,
     };
     belongs

@@ -11,7 +11,7 @@ impl Attached {
     /// `None` if the scope has no end of its own.
     pub fn watch(scope: &Scope) -> Option<Self> {
         let ids = scope
-            .pids
+            .named
             .iter()
             .map(|&pid| (pid, true))
             .chain(scope.tids.iter().map(|&tid| (tid, false)));

@@ -35,7 +35,9 @@ struct Filter {
 pub fn follow(path: &Path, kernel: &mut Kernel) -> Result<Follower> {
     let map = kernel.ebpf.take_map("TARGET_CGROUP");
     let mut filter = Filter {
-        map: map.context("the kernel side has no cgroup filter")?.try_into()?,
+        map: map
+            .context("the kernel side has no cgroup filter")?
+            .try_into()?,
         path: path.into(),
         inode: 0,
         births: inotify::init(CreateFlags::CLOEXEC).context("cannot watch the cgroup")?,
@@ -54,7 +56,10 @@ pub fn follow(path: &Path, kernel: &mut Kernel) -> Result<Follower> {
             }
             let _ = rustix::io::read(&filter.births, &mut [0; 4096]);
             if let Err(error) = filter.renew() {
-                warn(format!("the cgroup is no longer followed: {}", causes(&error)));
+                warn(format!(
+                    "the cgroup is no longer followed: {}",
+                    causes(&error)
+                ));
             }
         }
     });

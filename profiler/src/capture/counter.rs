@@ -1,13 +1,14 @@
 //! Counting over a target, from its start to whatever ends it.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     future,
+    os::unix::fs::MetadataExt,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result};
-use procfs::process::Process;
+use procfs::{ProcError, process::Process};
 use tokio::{
     runtime::Runtime,
     time::{MissedTickBehavior, interval_at, sleep, timeout},
@@ -21,10 +22,13 @@ use super::{
     probes::uprobes::{self, Uprobes},
     stop::Interrupts,
 };
-use crate::{event::{
-    Event, Source,
-    counting::{self, Counters, Run, Scope},
-}, terminal::note};
+use crate::{
+    event::{
+        Event, Source,
+        counting::{self, Counters, Heirs, Run, Scope},
+    },
+    terminal::note,
+};
 
 /// How often we look whether the processes that we attached to have ended.
 const POLL: Duration = Duration::from_millis(20);
@@ -119,6 +123,10 @@ impl<'a> Counter<'a> {
         if is_first && (self.target.scope.follows_command || !self.target.scope.pids.is_empty()) {
             counting::note_uninherited(&self.events);
         }
+        let mut witness = counting::Witness::of(&scope);
+        let cgroup = self.target.scope.cgroup.as_deref();
+        let cgroup_id = || cgroup.and_then(|path| Some(fs::metadata(path).ok()?.ino()));
+        let first_cgroup_id = cgroup_id();
         let mut attached = Attached::watch(&self.target.scope);
 
         if !self.target.scope.follows_command {
@@ -164,7 +172,14 @@ impl<'a> Counter<'a> {
                 }
                 break take()?;
             };
-            self.uprobes.iter().filter_map(Uprobes::note).take(1).for_each(note);
+            self.uprobes
+                .iter()
+                .filter_map(Uprobes::note)
+                .take(1)
+                .for_each(note);
+            if cgroup_id().is_some_and(|id| Some(id) != first_cgroup_id) {
+                note("the cgroup was removed and made again; only the first one is counted");
+            }
             if self.interval.is_some() {
                 on_interval(&self.events, run, time)?;
                 return Ok(Ended {
@@ -174,6 +189,10 @@ impl<'a> Counter<'a> {
             }
             if let Some(command) = command.filter(|_| self.target.scope.follows_command) {
                 run.cpu_times = command.cpu_times().await;
+                let both = witness.as_mut().zip(run.cpu_times).filter(|_| is_first);
+                if let Some((witness, [user, system])) = both {
+                    witness.note_gap(user + system);
+                }
             }
             Ok(Ended {
                 total: Some(run),
@@ -196,11 +215,17 @@ async fn target_is_over(duration: Option<Duration>, attached: Option<&mut Attach
 }
 
 fn scope(target: &Target, held: Option<&Launched>) -> Result<Scope> {
-    let scope = &target.scope;
+    let mut scope = target.scope.clone();
+    scope.find_descendants();
+    let heirs = match scope.is_alone {
+        _ if !scope.tids.is_empty() => Heirs::Nobody,
+        true => Heirs::Threads,
+        false => Heirs::All,
+    };
     if let Some(held) = held.filter(|_| scope.follows_command) {
-        return Ok(Scope::Launched(held.pid));
+        return Ok(Scope::Launched(held.pid, heirs));
     }
-    if scope.pids.is_empty() && scope.tids.is_empty() {
+    if scope.pids.is_empty() && scope.tids.is_empty() && scope.user.is_none() {
         let open = |path| File::open(path).context("cannot open the cgroup");
         return Ok(Scope::Cpus {
             cpus: scope.cpus.clone().map_or_else(online_cpus, Ok)?,
@@ -208,17 +233,20 @@ fn scope(target: &Target, held: Option<&Launched>) -> Result<Scope> {
         });
     }
     let mut tids = scope.tids.clone();
-    for &pid in &scope.pids {
-        let threads = Process::new(pid as i32).and_then(|process| process.tasks());
-        let threads =
-            threads.with_context(|| format!("cannot list the threads of process {pid}"))?;
-        tids.extend(threads.flatten().map(|thread| thread.tid as u32));
+    for pid in scope.processes() {
+        match Process::new(pid as i32).and_then(|process| process.tasks()) {
+            Ok(threads) => tids.extend(threads.flatten().map(|thread| thread.tid as u32)),
+            Err(ProcError::NotFound(_)) => {}
+            Err(error) => {
+                return Err(error).context(format!("cannot list the threads of process {pid}"));
+            }
+        }
     }
     tids.sort_unstable();
     tids.dedup();
     Ok(Scope::Threads {
         tids,
-        with_descendants: !scope.pids.is_empty(),
+        heirs,
         cpus: scope.cpus.clone(),
     })
 }

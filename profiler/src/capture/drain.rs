@@ -8,7 +8,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData, RingBuf};
-use profiler_common::{counts::SampleKey, frame::CodeId, records::{ANNOUNCE_AGAIN, CodeKey}};
+use profiler_common::{
+    counts::SampleKey,
+    frame::CodeId,
+    records::{ANNOUNCE_AGAIN, CodeKey},
+};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 
@@ -16,7 +20,10 @@ use super::{
     Batch, Kernel, Ledger, Probe, RawSample, Scope, cgroup, cpus, interpreters::Interpreters,
     upload::Upload,
 };
-use crate::{process::{Code, stall::LOOK}, profile::Coverage};
+use crate::{
+    process::{Code, stall::LOOK},
+    profile::Coverage,
+};
 
 /// An epoch ends once it has met this many files for the first time, to close those that are done.
 const MAX_NEWCOMERS: usize = 512;
@@ -275,10 +282,12 @@ impl<'a> Drain<'a> {
         // Another CPU may yet send a sample from before any of these, so they wait for the next.
         let is_late = |sample: &mut RawSample| {
             !is_last
-                && (sample.awaits_stack() || sample.moment.is_some_and(|(time, _)| time >= until_ns))
+                && (sample.awaits_stack()
+                    || sample.moment.is_some_and(|(time, _)| time >= until_ns))
         };
         self.ledger.batch.samples = batch.samples.extract_if(.., is_late).collect();
         batch.samples.sort_by_key(|sample| sample.moment);
+        (self.probes.iter_mut()).for_each(|(probe, _)| probe.amend(&mut batch));
         let offset_ns = self.clock.offset_ns();
         for (time_ns, _) in batch
             .samples

@@ -1,4 +1,6 @@
-//! Who descends from whom.
+//! Finding processes: by descent, by program and by user.
+
+use std::path::Path;
 
 use indexmap::IndexSet;
 use procfs::process::{Process, Stat, all_processes};
@@ -38,10 +40,35 @@ pub fn is_stopped(pid: u32) -> bool {
 
 /// `roots`, and then the running processes that descend from them, except ourselves and ours.
 pub fn with_descendants(roots: &[u32]) -> Vec<u32> {
-    let processes = all_processes().into_iter().flatten().flatten();
-    let others = (processes.flat_map(|process| process.stat()))
-        .filter(|stat| lives(stat) && stat.pid as u32 != std::process::id());
+    let others = others().map(|(_, stat)| stat);
     descend(roots, others.map(|it| (it.ppid as u32, it.pid as u32)))
+}
+
+/// The processes whose name, program file or first argument is `name`.
+pub fn called(name: &str) -> Vec<u32> {
+    let is_it = |path: &Path| path == Path::new(name) || path.file_name() == Some(name.as_ref());
+    let runs_it = |(process, stat): &(Process, Stat)| {
+        stat.comm == name
+            || process.exe().is_ok_and(|path| is_it(&path))
+            || (process.cmdline())
+                .is_ok_and(|words| words.first().is_some_and(|it| is_it(it.as_ref())))
+    };
+    others()
+        .filter(runs_it)
+        .map(|(_, stat)| stat.pid as u32)
+        .collect()
+}
+
+pub fn of_user(user: u32) -> Vec<u32> {
+    let own = others().filter(|(process, _)| process.status().is_ok_and(|it| it.euid == user));
+    own.map(|(_, stat)| stat.pid as u32).collect()
+}
+
+/// Every running process but ourselves.
+fn others() -> impl Iterator<Item = (Process, Stat)> {
+    let processes = all_processes().into_iter().flatten().flatten();
+    let all = processes.filter_map(|process| process.stat().ok().map(|stat| (process, stat)));
+    all.filter(|(_, stat)| lives(stat) && stat.pid as u32 != std::process::id())
 }
 
 fn descend(roots: &[u32], parents_and_children: impl Iterator<Item = (u32, u32)>) -> Vec<u32> {

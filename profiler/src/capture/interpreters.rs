@@ -9,7 +9,10 @@ use indexmap::IndexSet;
 use profiler_common::python::{MAX_SEGMENTS, Segment};
 
 use super::{Kernel, Scope};
-use crate::{process::stall::Deputy, runtime::python::{self, Build}};
+use crate::{
+    process::stall::Deputy,
+    runtime::python::{self, Build},
+};
 
 #[derive(Default)]
 pub struct Interpreters {

@@ -8,7 +8,7 @@ pub mod counter;
 mod cpus;
 mod definitions;
 mod drain;
-mod family;
+pub mod family;
 mod feed;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use profiler_common::counts::SampleKey;
 
-use super::{Kernel, Ledger, RawSample, Scope, Setup};
+use super::{Batch, Kernel, Ledger, RawSample, Scope, Setup};
 use crate::profile::{Event, LabelValue, Profile, TextId};
 
 /// Turns a sample's `detail` and payload into labels. It runs on the thread that names frames.
@@ -67,6 +67,9 @@ pub trait Probe {
     fn drain(&mut self, _kernel: &mut Kernel, _ledger: &mut Ledger, _is_last: bool) -> Result<()> {
         Ok(())
     }
+
+    /// Has the last word on a batch that is about to be handed on.
+    fn amend(&mut self, _batch: &mut Batch) {}
 
     /// The keys that its maps hold for later, whose stacks must outlive the epoch.
     fn held_keys(&mut self, _kernel: &mut Kernel) -> Result<Vec<SampleKey>> {

@@ -104,7 +104,7 @@ pub fn run(
         .enable_all()
         .build()?;
     let mut interrupts = runtime.block_on(async { Interrupts::listen() })?;
-    let drain = prepare(&options, &scope, probes)?;
+    let drain = prepare(&options, &mut scope, probes)?;
 
     let (feeder, feed) = feed::feed();
     let (done, consumed) = oneshot::channel();
@@ -131,7 +131,7 @@ pub fn run(
 
 fn prepare<'a>(
     options: &Options<'_>,
-    scope: &Scope,
+    scope: &mut Scope,
     probes: &'a mut [&mut dyn Probe],
 ) -> Result<Drain<'a>> {
     let mut setup = Setup::new()?;

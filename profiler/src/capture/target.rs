@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use procfs::process::Process;
 use profiler_common::control::{MAX_PIDS, filter};
 
-use super::{Kernel, Launch, Setup, online_cpus, shared::Shared};
+use super::{Kernel, Launch, Setup, family, online_cpus, shared::Shared};
 use crate::{
     error::{Hint, failure},
     process::Cgroups,
@@ -31,8 +31,14 @@ pub struct Target {
 /// Whose samples count. With nothing set, everybody's.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// With the children that they start from now on.
+    /// The processes that the user named, whose end is the target's.
+    pub named: Vec<u32>,
+    /// Those, and their descendants so far.
     pub pids: Vec<u32>,
+    /// Whether descendants are left out.
+    pub is_alone: bool,
+    /// Whatever runs with this effective user id.
+    pub user: Option<u32>,
     pub tids: Vec<u32>,
     /// A directory of the cgroup v2 hierarchy, with its descendants.
     pub cgroup: Option<PathBuf>,
@@ -49,8 +55,16 @@ impl Scope {
         self.filter() == filter::EVERYTHING
     }
 
-    /// Those named, or those that the cgroup has now.
+    /// Whether processes can join it other than by birth.
+    pub fn is_open(&self) -> bool {
+        self.cgroup.is_some() || self.user.is_some()
+    }
+
+    /// Those that it is known to have now.
     pub fn processes(&self) -> Vec<u32> {
+        if let Some(user) = self.user {
+            return family::of_user(user);
+        }
         let Some(cgroup) = &self.cgroup else {
             return self.pids.clone();
         };
@@ -69,6 +83,8 @@ impl Scope {
             filter::THREADS
         } else if self.cgroup.is_some() {
             filter::CGROUP
+        } else if self.user.is_some() {
+            filter::USER
         } else {
             filter::EVERYTHING
         }
@@ -77,9 +93,10 @@ impl Scope {
     /// Checks that everything named exists. A thread given as a pid stands for its process, and a
     /// cgroup's path may count from the hierarchy's root.
     pub fn resolved(mut self) -> Result<Self> {
-        for pid in &mut self.pids {
+        for pid in &mut self.named {
             *pid = process_of(*pid, "process")?;
         }
+        self.find_descendants();
         for &tid in &self.tids {
             process_of(tid, "thread")?;
         }
@@ -94,7 +111,16 @@ impl Scope {
         Ok(self)
     }
 
+    pub(super) fn find_descendants(&mut self) {
+        self.pids = match self.is_alone || self.named.is_empty() {
+            true => self.named.clone(),
+            false => family::with_descendants(&self.named),
+        };
+    }
+
     pub(super) fn configure(&self, setup: &mut Setup) {
+        setup.settings.inherits = (self.filter() == filter::PROCESSES && !self.is_alone).into();
+        setup.settings.user = self.user.unwrap_or(0);
         setup.settings.filter = self.filter();
         setup.settings.some_cpus_only = self.cpus.is_some().into();
         if self.follows_command {
@@ -105,7 +131,7 @@ impl Scope {
         }
     }
 
-    pub(super) fn apply(&self, kernel: &mut Kernel) -> Result<()> {
+    pub(super) fn apply(&mut self, kernel: &mut Kernel) -> Result<()> {
         self.cpus
             .iter()
             .flatten()
@@ -118,6 +144,9 @@ impl Scope {
         }
         let followed = Followed::map(kernel)?;
         (self.pids.iter().chain(&self.tids)).for_each(|&id| followed.add(id));
+        // Others were born while the kernel side was loading. From now on it marks them itself.
+        self.find_descendants();
+        self.pids.iter().for_each(|&id| followed.add(id));
         Ok(())
     }
 }

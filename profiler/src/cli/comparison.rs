@@ -70,7 +70,12 @@ impl ComparisonArgs {
         let Some(path) = self.output.as_deref() else {
             return Ok(None);
         };
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        match path
+            .extension()
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+            .to_str()
+        {
             Some("html" | "htm") => Ok(Some((path, Picture::Page))),
             Some("svg") => Ok(Some((path, Picture::Svg))),
             _ => Err(hinted(
@@ -81,7 +86,12 @@ impl ComparisonArgs {
     }
 
     /// `names` are what the user calls the sides.
-    pub fn answer(&self, names: [&str; 2], mut profiles: [Profile; 2], origin: &page::Origin) -> Result<ExitCode> {
+    pub fn answer(
+        &self,
+        names: [&str; 2],
+        mut profiles: [Profile; 2],
+        origin: &page::Origin,
+    ) -> Result<ExitCode> {
         keep_matching_events(names, &mut profiles)?;
         let [before, after] = &mut profiles;
         prepare(before, after);
@@ -108,12 +118,18 @@ impl ComparisonArgs {
         let printed = to_stdout(|out| {
             Ok(match (self.json, self.markdown) {
                 (true, _) => text::json::write_diff(profiles, &diff, out),
-                (_, true) => text::diff::markdown::write(names, profiles, &diff, options, gate, out),
+                (_, true) => {
+                    text::diff::markdown::write(names, profiles, &diff, options, gate, out)
+                }
                 _ => text::diff::write(profiles, &diff, options, out),
             }?)
         });
         // The verdict stands even if the reader closed the pipe.
-        anyhow::ensure!(complaints.is_empty(), "{}", printable(&complaints.join("; ")));
+        anyhow::ensure!(
+            complaints.is_empty(),
+            "{}",
+            printable(&complaints.join("; "))
+        );
         printed.map(|()| ExitCode::SUCCESS)
     }
 
@@ -129,13 +145,22 @@ impl ComparisonArgs {
                 // Every caller grew with it, up to the program's entry, so the innermost go first.
                 grown.sort_by_key(|it| it.children[1].value);
             }
-            let words = grown.iter().map(|it| format!("{} ({:+.2})", it.identity.name, it.judged[kind]));
+            let words = grown
+                .iter()
+                .map(|it| format!("{} ({:+.2})", it.identity.name, it.judged[kind]));
             let words: Vec<_> = words.collect();
             let names = listed(words.iter().map(String::as_str), 8);
             (!words.is_empty()).then(|| format!("grew{what} by more than {limit} points: {names}"))
         };
-        let gates = [(self.fail_above, ""), (self.fail_above_total, " with its callees")];
-        gates.into_iter().enumerate().filter_map(complaint).collect()
+        let gates = [
+            (self.fail_above, ""),
+            (self.fail_above_total, " with its callees"),
+        ];
+        gates
+            .into_iter()
+            .enumerate()
+            .filter_map(complaint)
+            .collect()
     }
 }
 
@@ -143,7 +168,10 @@ impl ComparisonArgs {
 fn keep_matching_events(names: [&str; 2], profiles: &mut [Profile; 2]) -> Result<()> {
     let (before, after) = matching_events(&profiles[0], &profiles[1]).ok_or_else(|| {
         let [before, after] = [0, 1].map(|side| {
-            let events = profiles[side].events.iter().map(|(_, event)| event.name.as_str());
+            let events = profiles[side]
+                .events
+                .iter()
+                .map(|(_, event)| event.name.as_str());
             format!("{} has {}", names[side], listed(events, 4))
         });
         failure(
@@ -151,7 +179,10 @@ fn keep_matching_events(names: [&str; 2], profiles: &mut [Profile; 2]) -> Result
             "record both with the same options",
         )
     })?;
-    let [was, is] = [&profiles[0].events[before].name, &profiles[1].events[after].name];
+    let [was, is] = [
+        &profiles[0].events[before].name,
+        &profiles[1].events[after].name,
+    ];
     if was != is {
         note(format!("comparing {was} with {is}"));
     } else if profiles.iter().all(|profile| profile.events.len() > 1) {

@@ -1,11 +1,6 @@
 //! `profiler daemon`.
 
-use std::{
-    ffi::OsStr,
-    path::PathBuf,
-    process::ExitCode,
-    time::Duration,
-};
+use std::{ffi::OsStr, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 
@@ -19,7 +14,7 @@ use super::{
 use crate::{
     capture::{Options, Progress, privileges, probes::signals::SignalProbe},
     error::{Usage, hinted},
-    profile::{label},
+    profile::label,
     recorder,
     serve::Monitor,
     sink::{self, Joiner, Pyroscope, Sink, Sinks},
@@ -92,7 +87,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
             "use --host NAME",
         ));
     }
-    if let Some((key, _)) = args.label.iter().find(|(key, _)| label::OURS.contains(&key.as_str())) {
+    if let Some((key, _)) = args
+        .label
+        .iter()
+        .find(|(key, _)| label::OURS.contains(&key.as_str()))
+    {
         let what = Usage(format!("the profiler sets the label `{key}` itself"));
         return Err(hinted(what, "choose another key"));
     }

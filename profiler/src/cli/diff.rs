@@ -9,7 +9,10 @@ use std::{
 
 use anyhow::Result;
 
-use super::{comparison::ComparisonArgs, input::{ReadArgs, parse_label}};
+use super::{
+    comparison::ComparisonArgs,
+    input::{ReadArgs, parse_label},
+};
 use crate::error::{Usage, hinted};
 
 #[derive(clap::Args, Debug)]
@@ -48,7 +51,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let labels = [&args.before_label, &args.after_label];
     let names = [0, 1].map(|side| {
-        let labels = labels[side].iter().map(|(key, value)| format!(" {key}={value}"));
+        let labels = labels[side]
+            .iter()
+            .map(|(key, value)| format!(" {key}={value}"));
         inputs[side].display().to_string() + &String::from_iter(labels)
     });
     let load = |side: usize| args.reading.with_labels(labels[side]).load(inputs[side]);

@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut target = args.target.target()?;
     save::make_way(&args.output, &mut target);
     privileges::require_essential()?;
-    let is_wide = target.scope.is_machine_wide() || target.scope.cgroup.is_some();
+    let is_wide = target.scope.is_machine_wide() || target.scope.is_open();
     let mut probes = args.sampling.probes(if is_wide { 99 } else { 999 })?;
     let mut probes = sampling::borrowed(&mut probes);
     let sources = args.symbols.sources()?;

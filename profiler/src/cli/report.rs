@@ -167,8 +167,12 @@ fn sort_keys(words: &[String], profile: &Profile) -> Result<Vec<Key>> {
     let words = words.iter().map(|word| word.trim());
     let words = words.filter(|word| !matches!(*word, "overhead" | "overhead_children"));
     let keys = words.map(|word| match Key::named(word) {
-        Key::Label(name) if !known.contains(name.as_str()) => {
-            let labels = Vec::from_iter(known.iter().take(30).copied()).join(", ");
+        Key::Label(name) if !known.contains(label::unprefixed(&name)) => {
+            let spell = |key: &&str| match label::needs_prefix(key) {
+                true => format!("{}{key}", label::FIELD),
+                false => key.to_string(),
+            };
+            let labels = Vec::from_iter(known.iter().take(30).map(spell)).join(", ");
             Err(hinted(
                 Usage(format!("cannot sort by `{name}`")),
                 format!("this profile has comm, pid, tid, dso, symbol, srcline, srcfile, {labels}"),

@@ -48,9 +48,14 @@ pub struct Listen {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let server = args.listen.bind()?;
     let (readers, routes) = match args.input.store()? {
-        Some((store, scope)) => (readers_of(&store), serve::history::routes(store, scope, None)),
+        Some((store, scope)) => (
+            readers_of(&store),
+            serve::history::routes(store, scope, None),
+        ),
         None => (
-            args.input.file().map_or(Readers::Starter, Readers::of_loaded),
+            args.input
+                .file()
+                .map_or(Readers::Starter, Readers::of_loaded),
             serve::file::routes(&args.input.load()?, &args.input.origin())?,
         ),
     };

@@ -3,9 +3,12 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use anyhow::Result;
+use indexmap::IndexSet;
+use nix::unistd::User;
 
 use crate::{
-    capture::{Launch, Scope, Streams, Target, TimeLimit, parse_cpu_list},
+    capture::{Launch, Scope, Streams, Target, TimeLimit, family, parse_cpu_list},
+    error::{Usage, failure, hinted},
     invoker::{self, Invoker},
 };
 
@@ -16,12 +19,20 @@ type CpuList = Vec<u32>;
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
     /// The whole machine, which is the default; a command is then only a timer
-    #[arg(short, long, conflicts_with_all = ["pid", "tid", "cgroup"])]
+    #[arg(short, long, conflicts_with_all = ["pid", "tid", "cgroup", "user"])]
     all_cpus: bool,
 
-    /// Running processes, and the children that they start
-    #[arg(short, long, value_delimiter = ',', conflicts_with_all = ["tid", "cgroup"])]
-    pid: Vec<u32>,
+    /// Running processes, by id or by their program's name, with all their descendants
+    #[arg(short, long, value_name = "PID|NAME,...", conflicts_with_all = ["tid", "cgroup"])]
+    pid: Vec<String>,
+
+    /// Leave out the descendants of -p or of the command
+    #[arg(long, conflicts_with_all = ["all_cpus", "cgroup", "user"])]
+    no_inherit: bool,
+
+    /// Whatever runs as this user
+    #[arg(short, long, alias = "uid", value_parser = parse_user, conflicts_with_all = ["pid", "tid", "cgroup"])]
+    user: Option<u32>,
 
     /// Running threads
     #[arg(short, long, value_delimiter = ',', conflicts_with = "cgroup")]
@@ -67,9 +78,13 @@ impl TargetArgs {
             || !self.pid.is_empty()
             || !self.tid.is_empty()
             || self.cgroup.is_some()
+            || self.user.is_some()
             || self.cpu.is_some();
         let scope = Scope {
-            pids: self.pid.clone(),
+            named: processes(&self.pid)?,
+            pids: Vec::new(),
+            is_alone: self.no_inherit,
+            user: self.user,
             tids: self.tid.clone(),
             cgroup: self.cgroup.clone(),
             cpus: self.cpu.clone(),
@@ -92,6 +107,33 @@ impl TargetArgs {
     }
 }
 
+/// Each list may also have the newlines of `pgrep`, or the spaces of `pidof`.
+fn processes(lists: &[String]) -> Result<Vec<u32>> {
+    let mut found = IndexSet::new();
+    let items = lists.iter().flat_map(|list| list.split([',', '\n']));
+    for item in items.map(str::trim).filter(|item| !item.is_empty()) {
+        let ids: Result<Vec<u32>, _> = item.split_whitespace().map(str::parse).collect();
+        let ids = ids.unwrap_or_else(|_| family::called(item));
+        if ids.is_empty() {
+            return Err(failure(
+                format!("no running process is called {item}"),
+                "give a whole name, as `ps -e` shows it, or an id",
+            ));
+        }
+        found.extend(ids);
+    }
+    if found.is_empty() && !lists.is_empty() {
+        let hint = "if the list came from `pgrep`, that found nothing";
+        return Err(hinted(Usage("-p names no process".into()), hint));
+    }
+    Ok(found.into_iter().collect())
+}
+
+fn parse_user(text: &str) -> Result<u32, &'static str> {
+    let named = || Some(User::from_name(text).ok()??.uid.as_raw());
+    (text.parse().ok().or_else(named)).ok_or("there is no such user; give a name or an id")
+}
+
 /// Under sudo it runs as the user behind that, unless `as_root`.
 pub fn launch(words: Vec<OsString>, as_root: bool) -> Launch {
     let user = Invoker::behind_sudo().filter(|_| !as_root);
@@ -107,6 +149,7 @@ pub fn launch(words: Vec<OsString>, as_root: bool) -> Launch {
 
 /// The target in a few words: `the whole machine`, `process 42`.
 pub fn describe(target: &Target) -> String {
+    const MOST_IDS: usize = 6;
     let list = |noun: &str, plural: &str, ids: &[u32]| {
         let ending = if ids.len() > 1 { plural } else { "" };
         format!(
@@ -118,7 +161,16 @@ pub fn describe(target: &Target) -> String {
     let whom = match (command, &scope.cgroup) {
         (Some(command), _) if scope.follows_command => command.words[0].display().to_string(),
         (_, Some(cgroup)) => format!("cgroup {}", cgroup.display()),
-        _ if !scope.pids.is_empty() => list("process", "es", &scope.pids),
+        _ if scope.named.len() > MOST_IDS => format!("{} processes", scope.pids.len()),
+        _ if !scope.named.is_empty() => match scope.pids.len() - scope.named.len() {
+            0 => list("process", "es", &scope.named),
+            1 => list("process", "es", &scope.named) + " and 1 descendant",
+            more => format!(
+                "{} and {more} descendants",
+                list("process", "es", &scope.named)
+            ),
+        },
+        _ if scope.user.is_some() => list("user", "s", scope.user.as_slice()),
         _ if !scope.tids.is_empty() => list("thread", "s", &scope.tids),
         _ if scope.cpus.is_some() => "everything".to_owned(),
         _ => "the whole machine".to_owned(),

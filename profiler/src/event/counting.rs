@@ -3,7 +3,7 @@
 use std::{fs, io, time::Duration};
 
 use anyhow::{Context, Result};
-use perf_event::Builder;
+use perf_event::{Builder, ReadFormat, events::Software};
 
 use super::{Event, Source, probe, support};
 use crate::{
@@ -22,11 +22,11 @@ pub struct Run {
 
 /// Whose events count.
 pub enum Scope {
-    /// A process that is waiting to exec, from that exec on, with its descendants.
-    Launched(u32),
+    /// A process that is waiting to exec, from that exec on.
+    Launched(u32, Heirs),
     Threads {
         tids: Vec<u32>,
-        with_descendants: bool,
+        heirs: Heirs,
         /// Only while they run on these.
         cpus: Option<Vec<u32>>,
     },
@@ -35,6 +35,51 @@ pub enum Scope {
         cpus: Vec<u32>,
         cgroup: Option<fs::File>,
     },
+}
+
+/// Which of the tasks that a counted one starts are counted too.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Heirs {
+    Nobody,
+    Threads,
+    All,
+}
+
+impl Heirs {
+    fn tell(self, builder: &mut Builder, event: &Event) {
+        let inherits = self != Self::Nobody && can_inherit(event);
+        builder.inherit(inherits);
+        builder.inherit_thread(inherits && self == Self::Threads);
+    }
+}
+
+/// The CPU time in which a launched command had its counters.
+pub struct Witness(perf_event::Counter);
+
+impl Witness {
+    pub fn of(scope: &Scope) -> Option<Self> {
+        let &Scope::Launched(pid, Heirs::All) = scope else {
+            return None;
+        };
+        let mut builder = Builder::new(Software::TASK_CLOCK);
+        builder.inherit(true).enable_on_exec(true);
+        builder.observe_pid(pid as i32).build().ok().map(Self)
+    }
+
+    /// The kernel takes a task's counters away when it runs a program with other privileges. It
+    /// does so a little before any task's end too, so a small gap says nothing.
+    pub fn note_gap(&mut self, cpu_time: Duration) {
+        let counted = self.0.read().map_or(cpu_time, Duration::from_nanos);
+        let gap = cpu_time.saturating_sub(counted);
+        if gap > (cpu_time / 4).max(Duration::from_millis(20)) {
+            note(format!(
+                "the counts leave out {:.0}% of the command's CPU time: the kernel stops counting \
+                 in a program that is setuid or has capabilities; `profiler stat -a` and \
+                 `profiler record` see it",
+                100.0 * gap.div_duration_f64(cpu_time)
+            ));
+        }
+    }
 }
 
 /// One event's count over a span of time.
@@ -59,8 +104,16 @@ struct Reading {
     enabled_ns: u64,
 }
 
-/// Open counters. For each event: one per thread or CPU, with its last reading.
-pub struct Counters(Vec<Option<Vec<(perf_event::Counter, Reading)>>>);
+/// Open counters, in the order of the events. `None` for an event that is not supported.
+pub struct Counters(Vec<Option<OfEvent>>);
+
+struct OfEvent {
+    /// One per thread or CPU, with its last reading.
+    counters: Vec<(perf_event::Counter, Reading)>,
+    /// For a task's counters that work only on some CPUs: a clock for each, whose running time is
+    /// the task's time there. Their own enabled time runs on wherever the task is.
+    clocks: Vec<(perf_event::Counter, Reading)>,
+}
 
 impl Counters {
     /// Where we may not watch the kernel, `events` are narrowed to user code, as perf does.
@@ -75,12 +128,16 @@ impl Counters {
                 (*event, opened) = (narrowed, Ok(counters));
             }
             match opened {
-                Ok(counters) => Ok(Some(
-                    counters
-                        .into_iter()
-                        .map(|c| (c, Reading::default()))
-                        .collect(),
-                )),
+                Ok(counters) => {
+                    let clocks =
+                        open_clocks(event, scope).map_err(|error| explain(event, error))?;
+                    let unread =
+                        |all: Vec<_>| all.into_iter().map(|it| (it, Reading::default())).collect();
+                    Ok(Some(OfEvent {
+                        counters: unread(counters),
+                        clocks: unread(clocks),
+                    }))
+                }
                 Err(error) if support::is_unsupported(&error) => Ok(None),
                 Err(error) => Err(explain(event, error)),
             }
@@ -90,23 +147,26 @@ impl Counters {
 
     /// Starts counting. A launched process's exec does that instead.
     pub fn enable(&mut self) -> Result<()> {
-        let mut counters = self.0.iter_mut().flatten().flatten();
+        let events = self.0.iter_mut().flatten();
+        let mut counters = events.flat_map(|it| it.counters.iter_mut().chain(&mut it.clocks));
         (counters.try_for_each(|(counter, _)| counter.enable())).context("cannot start a counter")
     }
 
     /// Each event's count since the last call.
     pub fn take(&mut self) -> Result<Vec<Count>> {
         let mut counts = Vec::new();
-        for counters in &mut self.0 {
-            let Some(counters) = counters else {
-                counts.push(Count::Unsupported);
-                continue;
-            };
+        let gains = |counters: &mut [(perf_event::Counter, Reading)]| {
             let gains = counters
                 .iter_mut()
                 .map(|(counter, last)| gain(counter, last));
-            let gains = gains.collect::<io::Result<Vec<_>>>();
-            counts.push(total(&gains.context("cannot read a counter")?));
+            (gains.collect::<io::Result<Vec<_>>>()).context("cannot read a counter")
+        };
+        for event in &mut self.0 {
+            counts.push(match event {
+                None => Count::Unsupported,
+                Some(it) if it.clocks.is_empty() => total(&gains(&mut it.counters)?),
+                Some(it) => total(&[confined(&gains(&mut it.counters)?, &gains(&mut it.clocks)?)]),
+            });
         }
         Ok(counts)
     }
@@ -150,19 +210,13 @@ fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_e
                 "add -a",
             ));
         }
-        Scope::Launched(pid) => {
-            builder.inherit(can_inherit(event)).enable_on_exec(true);
-            builder
-                .observe_pid(*pid as i32)
-                .build()
-                .map(|counter| vec![counter])
+        Scope::Launched(pid, heirs) => {
+            heirs.tell(&mut builder, event);
+            builder.enable_on_exec(true).observe_pid(*pid as i32);
+            builder.build().map(|counter| vec![counter])
         }
-        Scope::Threads {
-            tids,
-            with_descendants,
-            cpus,
-        } => {
-            builder.inherit(*with_descendants && can_inherit(event));
+        Scope::Threads { tids, heirs, cpus } => {
+            heirs.tell(&mut builder, event);
             let mut counters = Vec::new();
             for &tid in tids {
                 builder.observe_pid(tid as i32);
@@ -176,6 +230,45 @@ fn open_everywhere(event: &Event, scope: &Scope) -> Result<io::Result<Vec<perf_e
             counters.into_iter().collect()
         }
     })
+}
+
+/// Empty unless `event` follows tasks, and only on some CPUs: those of -C, or of one type of core.
+fn open_clocks(event: &Event, scope: &Scope) -> io::Result<Vec<perf_event::Counter>> {
+    let (tids, heirs, chosen) = match scope {
+        Scope::Cpus { .. } => return Ok(Vec::new()),
+        Scope::Launched(pid, heirs) => (std::slice::from_ref(pid), heirs, None),
+        Scope::Threads { tids, heirs, cpus } => (&tids[..], heirs, cpus.as_ref()),
+    };
+    let own = event.counter().and_then(|counter| counter.cpus.as_ref());
+    let mut builder = Builder::new(Software::DUMMY);
+    builder.read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
+    builder.enable_on_exec(matches!(scope, Scope::Launched(..)));
+    heirs.tell(&mut builder, event);
+    let mut clocks = Vec::new();
+    if let Some(cpus) = chosen.or(own) {
+        for &tid in tids {
+            clocks.extend(on_each(cpus, event, builder.observe_pid(tid as i32)));
+        }
+    }
+    // A thread may have ended, and a type of core may have CPUs that are offline.
+    let is_gone =
+        |error: &io::Error| matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENODEV));
+    clocks.retain(|clock| !clock.as_ref().is_err_and(is_gone));
+    clocks.into_iter().collect()
+}
+
+/// The sum of `gains`, which were meant to run for as long as `clocks` did.
+fn confined(gains: &[Reading], clocks: &[Reading]) -> Reading {
+    /// Two counters do not start and stop at the same moment, nor are they read at one.
+    const SLACK: u64 = 50;
+    let running_ns = gains.iter().map(|gain| gain.running_ns).sum();
+    let enabled_ns: u64 = clocks.iter().map(|clock| clock.running_ns).sum();
+    let took_turns = running_ns < enabled_ns - enabled_ns / SLACK;
+    Reading {
+        count: gains.iter().map(|gain| gain.count).sum(),
+        running_ns,
+        enabled_ns: if took_turns { enabled_ns } else { running_ns },
+    }
 }
 
 fn on_each(
@@ -300,6 +393,23 @@ mod tests {
                 enabled_ns: 200
             }
         );
+    }
+
+    #[test]
+    fn time_on_another_type_of_core_is_not_made_up_for() {
+        let reading = |count, running_ns| Reading {
+            count,
+            running_ns,
+            enabled_ns: 1000,
+        };
+        let value = |running_ns, time_there| match total(&[confined(
+            &[reading(70, running_ns)],
+            &[reading(0, time_there)],
+        )]) {
+            Count::Counted { value, .. } => value,
+            other => panic!("{other:?}"),
+        };
+        assert_eq!([value(200, 200), value(100, 200)], [70, 140]);
     }
 
     #[test]

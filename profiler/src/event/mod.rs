@@ -44,6 +44,8 @@ pub struct Event {
     /// Why this is not the event that was asked for.
     pub note: Option<String>,
     modifiers: modifiers::Modifiers,
+    /// Whether it is one type of core's share of an event that the user named for all.
+    is_share: bool,
     /// A uprobe's id as a tracepoint, once it has been defined.
     pub defined_as: Option<u64>,
 }
@@ -146,6 +148,15 @@ impl Event {
     pub fn exists_on(&self, cpu: u32) -> bool {
         let cpus = self.counter().and_then(|counter| counter.cpus.as_ref());
         cpus.is_none_or(|cpus| cpus.contains(&cpu))
+    }
+
+    /// For one of the events that a plain name stands for on a hybrid processor: that name with its
+    /// modifiers, and the type of core.
+    pub fn of_core_type(&self) -> Option<(String, &str)> {
+        let (core, rest) = self.name.split_once('/').filter(|_| self.is_share)?;
+        let (name, letters) = rest.split_once('/')?;
+        let colon = if letters.is_empty() { "" } else { ":" };
+        Some((format!("{name}{colon}{letters}"), core))
     }
 
     pub fn is_machine_wide(&self) -> bool {

@@ -62,6 +62,7 @@ impl Resolver {
             .with_context(|| format!("{letters:?} in {item:?} is not a modifier"))
             .hint(modifiers::HELP)?;
         let event = |(name, source): (String, Source)| Event {
+            is_share: name.ends_with('/') && !item.contains('/'),
             name: match letters {
                 _ if letters.is_empty() || name.ends_with('/') => name + letters,
                 _ => format!("{name}:{letters}"),

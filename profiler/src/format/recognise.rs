@@ -90,12 +90,23 @@ fn read_plain(input: impl Read, budget: &Budget) -> Result<Import> {
 fn refuse_other_tools_text(head: &str) -> Result<()> {
     let has = |is_sign: &dyn Fn(&str) -> bool| head.split(['\n', '\r']).any(is_sign);
     // A map is printed as `@NAME[KEY]: COUNT`, and a key that is a stack takes several lines.
-    let (what, hint) = if has(&|line| line.starts_with('@') && (line.ends_with('[') || line.contains("]: "))) {
-        ("bpftrace's output", "fold it with FlameGraph's stackcollapse-bpftrace.pl")
+    let (what, hint) = if has(&|line| {
+        line.starts_with('@') && (line.ends_with('[') || line.contains("]: "))
+    }) {
+        (
+            "bpftrace's output",
+            "fold it with FlameGraph's stackcollapse-bpftrace.pl",
+        )
     } else if has(&|line| line.starts_with("events: ")) && has(&|line| line.starts_with("fn=")) {
-        ("a callgrind file, which holds no whole stacks", "open it with callgrind_annotate or KCachegrind")
+        (
+            "a callgrind file, which holds no whole stacks",
+            "open it with callgrind_annotate or KCachegrind",
+        )
     } else if has(&|line| line.starts_with("# Overhead  ") || line.starts_with("# Children  ")) {
-        ("a report, which holds no samples", "give the recording, or the text of `perf script`")
+        (
+            "a report, which holds no samples",
+            "give the recording, or the text of `perf script`",
+        )
     } else {
         return Ok(());
     };

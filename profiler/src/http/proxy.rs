@@ -50,13 +50,20 @@ fn covers(exception: &str, host: &str, port: u16) -> bool {
     let address = |text: &str| text.parse().ok().as_ref().map(IpAddr::to_canonical);
     if let Some((network, bits)) = exception.split_once('/') {
         let differing = match (address(&plain(network)), address(host)) {
-            (Some(IpAddr::V4(a)), Some(IpAddr::V4(b))) => u128::from((a.to_bits()) ^ b.to_bits()) << 96,
+            (Some(IpAddr::V4(a)), Some(IpAddr::V4(b))) => {
+                u128::from((a.to_bits()) ^ b.to_bits()) << 96
+            }
             (Some(IpAddr::V6(a)), Some(IpAddr::V6(b))) => a.to_bits() ^ b.to_bits(),
             _ => return false,
         };
-        return bits.parse().is_ok_and(|bits: u32| differing.leading_zeros() >= bits);
+        return bits
+            .parse()
+            .is_ok_and(|bits: u32| differing.leading_zeros() >= bits);
     }
-    let name = match exception.rsplit_once(':').filter(|_| address(&plain(exception)).is_none()) {
+    let name = match exception
+        .rsplit_once(':')
+        .filter(|_| address(&plain(exception)).is_none())
+    {
         Some((name, only)) if only.parse() == Ok(port) => name,
         Some(_) => return false,
         None => exception,
@@ -86,7 +93,11 @@ mod tests {
     #[test]
     fn each_scheme_has_its_own_variable_and_loopback_has_none() {
         let secure = [("HTTPS_PROXY", "http://s:1")];
-        let both = [secure[0], ("http_proxy", "p:1"), ("ALL_PROXY", "http://a:1")];
+        let both = [
+            secure[0],
+            ("http_proxy", "p:1"),
+            ("ALL_PROXY", "http://a:1"),
+        ];
         for (url, variables, expected) in [
             ("https://db.test", &secure[..], Some("s")),
             ("http://db.test", &secure, None),
@@ -102,23 +113,47 @@ mod tests {
 
     #[test]
     fn exceptions_are_read_as_people_write_them() {
-        let list = " corp.test , .lab.test  *.dev.test,,10.0.0.0/8, 192.0.2.7:8123 fd00::/8 2001:db8::1";
+        let list =
+            " corp.test , .lab.test  *.dev.test,,10.0.0.0/8, 192.0.2.7:8123 fd00::/8 2001:db8::1";
         let is_direct = |host: &str, list| {
             let variables = [("http_proxy", "p:1"), ("NO_PROXY", list)];
-            proxy(&format!("http://{host}"), &variables).unwrap().is_none()
+            proxy(&format!("http://{host}"), &variables)
+                .unwrap()
+                .is_none()
         };
-        for host in ["corp.test", "DB.Corp.test.", "a.lab.test", "a.dev.test", "10.1.2.3", "192.0.2.7:8123", "[fd12::1]", "[2001:db8::1]"] {
+        for host in [
+            "corp.test",
+            "DB.Corp.test.",
+            "a.lab.test",
+            "a.dev.test",
+            "10.1.2.3",
+            "192.0.2.7:8123",
+            "[fd12::1]",
+            "[2001:db8::1]",
+        ] {
             assert!(is_direct(host, list), "{host}");
         }
-        for host in ["notcorp.test", "corp.test.other", "11.0.0.1", "192.0.2.7", "[fe00::1]"] {
+        for host in [
+            "notcorp.test",
+            "corp.test.other",
+            "11.0.0.1",
+            "192.0.2.7",
+            "[fe00::1]",
+        ] {
             assert!(!is_direct(host, list) && is_direct(host, "*"), "{host}");
         }
     }
 
     #[test]
     fn a_proxy_that_cannot_be_used_is_not_passed_by() {
-        let error = proxy("https://db.test", &[("all_proxy", "socks5://me:secret@p:1")]);
+        let error = proxy(
+            "https://db.test",
+            &[("all_proxy", "socks5://me:secret@p:1")],
+        );
         let text = format!("{:#}", error.unwrap_err());
-        assert!(text.contains("all_proxy") && !text.contains("secret"), "{text}");
+        assert!(
+            text.contains("all_proxy") && !text.contains("secret"),
+            "{text}"
+        );
     }
 }

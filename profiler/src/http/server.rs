@@ -129,7 +129,11 @@ impl Server {
     }
 
     /// An answer whose status is a success.
-    pub fn send(&self, request: RequestBuilder<WithBody>, body: &[u8]) -> Result<Response<Vec<u8>>> {
+    pub fn send(
+        &self,
+        request: RequestBuilder<WithBody>,
+        body: &[u8],
+    ) -> Result<Response<Vec<u8>>> {
         let response = request
             .send(body)
             .context("no answer")
@@ -138,9 +142,7 @@ impl Server {
         let status = head.status;
         let mut answer = Vec::new();
         let limit = if status.is_success() { MAX_ANSWER } else { 400 };
-        let read = content.into_reader()
-            .take(limit)
-            .read_to_end(&mut answer);
+        let read = content.into_reader().take(limit).read_to_end(&mut answer);
         if status.is_success() {
             ensure!(
                 (read.context("the answer was cut short")? as u64) < limit,

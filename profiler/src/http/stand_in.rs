@@ -26,14 +26,17 @@ impl StandIn {
                 let mut stream = BufReader::new(stream.unwrap());
                 let lines = stream.by_ref().lines().map_while(Result::ok);
                 let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
-                let length = head.iter().find_map(|line| line.strip_prefix("content-length: "));
+                let length = head
+                    .iter()
+                    .find_map(|line| line.strip_prefix("content-length: "));
                 let mut body = vec![0; length.map_or(0, |length| length.parse().unwrap())];
                 stream.read_exact(&mut body).unwrap();
                 let status = answer(number, &body);
                 if status == "200 OK" {
                     taken.lock().unwrap().push(body);
                 }
-                let text = format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
+                let text =
+                    format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n");
                 stream.get_mut().write_all(text.as_bytes()).unwrap();
             }
         });

@@ -100,7 +100,8 @@ impl MappedFile {
     /// False once the file has been written over in place, so that its names are another build's.
     pub fn is_unchanged(&self) -> bool {
         let stamp = |status: &Metadata| (status.len(), status.mtime(), status.mtime_nsec());
-        self.is_copy() || (self.handle.metadata()).is_ok_and(|now| stamp(&now) == stamp(&self.status))
+        self.is_copy()
+            || (self.handle.metadata()).is_ok_and(|now| stamp(&now) == stamp(&self.status))
     }
 
     pub fn bytes(&self) -> &[u8] {

@@ -5,6 +5,7 @@ mod code;
 mod files;
 mod mapped;
 mod root;
+pub mod spelling;
 pub mod stall;
 mod vdso;
 mod witness;

@@ -32,7 +32,9 @@ thread_local! {
 
 /// Runs work that waits for something other than a file, and has a time limit of its own.
 pub fn excused<T>(work: impl FnOnce() -> T) -> T {
-    let flag = IS_EXCUSED.with(|flag| flag.get().cloned()).unwrap_or_default();
+    let flag = IS_EXCUSED
+        .with(|flag| flag.get().cloned())
+        .unwrap_or_default();
     let before = flag.swap(true, Relaxed);
     let outcome = work();
     flag.store(before, Relaxed);
@@ -215,7 +217,11 @@ mod tests {
             while began.elapsed() < long {}
         };
         assert!(deputy.call(spin).is_ok());
-        assert!(deputy.call(move |_| excused(|| thread::sleep(long))).is_ok());
+        assert!(
+            deputy
+                .call(move |_| excused(|| thread::sleep(long)))
+                .is_ok()
+        );
 
         assert!(!stall.is_over());
         drop(release);

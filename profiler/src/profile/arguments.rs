@@ -18,7 +18,8 @@ impl About {
     pub fn drop_arguments(&mut self) {
         let mut words = self.command_line.split(' ');
         let tool = words.next().unwrap_or_default();
-        let subcommand = (words.next()).filter(|word| word.bytes().all(|it| it.is_ascii_lowercase()));
+        let subcommand =
+            (words.next()).filter(|word| word.bytes().all(|it| it.is_ascii_lowercase()));
         let program = (!self.program.is_empty()).then(|| ["--", &self.program]);
         let kept = [tool].into_iter().chain(subcommand);
         self.command_line = Vec::from_iter(kept.chain(program.into_iter().flatten())).join(" ");
@@ -35,7 +36,9 @@ pub fn program_of(words: &[impl AsRef<str>]) -> String {
     };
     let name = program.rsplit('/').next().unwrap_or_default();
     let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let script = INTERPRETERS.contains(&name).then(|| script(name, arguments));
+    let script = INTERPRETERS
+        .contains(&name)
+        .then(|| script(name, arguments));
     [&[*program], script.unwrap_or_default()].concat().join(" ")
 }
 
@@ -63,7 +66,10 @@ mod tests {
         for (command, kept) in [
             ("mysql|-psecret", "mysql"),
             ("./tool|secret.py", "./tool"),
-            ("/usr/bin/python3.12|-u|job.py|secret", "/usr/bin/python3.12 job.py"),
+            (
+                "/usr/bin/python3.12|-u|job.py|secret",
+                "/usr/bin/python3.12 job.py",
+            ),
             ("python3|-m|http.server|secret", "python3 -m http.server"),
             ("python3|-c|log_in('secret') # a.py", "python3"),
             ("sh|-c|mysql|secret.sh", "sh"),
@@ -78,7 +84,11 @@ mod tests {
     fn a_recording_that_does_not_name_its_program_shows_none() {
         for (line, program, kept) in [
             ("profiler record app -- secret", "", "profiler record"),
-            ("profiler --push=secret app secret", "app", "profiler -- app"),
+            (
+                "profiler --push=secret app secret",
+                "app",
+                "profiler -- app",
+            ),
             ("", "", ""),
         ] {
             let mut about = About {

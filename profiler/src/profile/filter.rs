@@ -89,7 +89,7 @@ impl Filter {
             && (self.labels.iter()).all(|(key, allowed)| {
                 allowed
                     .iter()
-                    .any(|value| has_label(profile, labels, key, value))
+                    .any(|value| has_label(profile, labels, label::unprefixed(key), value))
             })
     }
 }

@@ -153,6 +153,15 @@ pub struct Object {
     /// Lower-case hexadecimal, or empty.
     pub build_id: String,
     pub kind: CodeKind,
+    /// Known only where addresses differ from offsets. Other tools need it to find instructions.
+    pub code_start: Option<CodeStart>,
+}
+
+/// The first page of an object's code: its offset in the file, and the linker's address for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeStart {
+    pub offset: u64,
+    pub address: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -188,8 +197,23 @@ pub mod label {
     pub const CPU: &str = "cpu";
     /// What a thread was doing: `running`, `sleeping`, `io-wait` or `runnable`.
     pub const STATE: &str = "state";
+    /// On a hybrid processor, the type of core: `cpu_core` or `cpu_atom`.
+    pub const CORE: &str = "core";
     /// The number of a run, among several.
     pub const RUN: &str = "run";
+
+    /// Put before a key that would be taken for a part of the sample, such as a tracepoint's `pid`.
+    pub const FIELD: &str = "field.";
+
+    pub fn needs_prefix(key: &str) -> bool {
+        ["comm", "pid", "tid", "time", "event"].contains(&key.trim_start_matches(FIELD))
+    }
+
+    /// The key that a user or a file means by `spelled`.
+    pub fn unprefixed(spelled: &str) -> &str {
+        let bare = spelled.strip_prefix(FIELD);
+        bare.filter(|bare| needs_prefix(bare)).unwrap_or(spelled)
+    }
 
     /// Those that a daemon sets itself.
     pub const OURS: [&str; 5] = [HOST, CONTAINER, UNIT, CPU, STATE];
@@ -208,6 +232,11 @@ impl About {
             let total = self.losses.entry(cause.to_owned()).or_default();
             *total = total.saturating_add(count);
         }
+    }
+
+    /// The note for a script that was edited between its process's start and the recording.
+    pub fn edited_note(file: &str) -> String {
+        format!("{file} changed after its process started, so its lines may not match")
     }
 
     /// Adds a note, unless it is there already.

@@ -26,9 +26,8 @@ impl Profile {
 
     /// Gives every sample these labels too.
     pub fn add_labels(&mut self, added: &[(String, String)]) {
-        let intern = |(key, value): &(String, String)| {
-            (self.text(key), LabelValue::Text(self.text(value)))
-        };
+        let intern =
+            |(key, value): &(String, String)| (self.text(key), LabelValue::Text(self.text(value)));
         let added = Vec::from_iter(added.iter().map(intern));
         self.rewrite_labels(|labels| labels.others.extend(&added));
     }

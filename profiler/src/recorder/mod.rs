@@ -1,5 +1,6 @@
 //! Joins capture and naming into a stream of profiles.
 
+mod edits;
 mod origin;
 mod slicer;
 mod state;

@@ -5,7 +5,7 @@ use std::{fs, sync::Arc, time::Duration};
 use profiler_common::{frame::MAX_KERNEL_FRAMES, step::End};
 use rustc_hash::FxHashMap;
 
-use super::{origin, state::States};
+use super::{edits::Edits, origin, state::States};
 use crate::{
     capture::{Arrival, Batch, Feed, Labeller, Probe, RawSample, Target, UserStack},
     process::Code,
@@ -50,6 +50,7 @@ pub struct Slicer {
     /// A kernel stack this long may have been cut.
     max_kernel_frames: usize,
     has_seen_jit: bool,
+    edits: Edits,
 }
 
 /// The named frames of one batch.
@@ -104,6 +105,7 @@ impl Slicer {
             namer,
             max_kernel_frames: limit.min(MAX_KERNEL_FRAMES),
             has_seen_jit: false,
+            edits: Edits::default(),
         }
     }
 
@@ -141,15 +143,17 @@ impl Slicer {
             .map(|(event, _)| profile.events.intern(event.clone()))
             .collect();
         let frames = self.name_frames(&mut profile, &batch.samples);
+        self.edits.note(&batch.samples, &mut profile.about);
         let (mut stacks, mut states) = (FxHashMap::default(), States::default());
         for sample in &batch.samples {
             let Some(&event) = events.get(sample.key.event as usize) else {
                 continue;
             };
-            let stack = *stacks
-                .entry((sample.key.kernel_stack, sample.key.user_stack))
+            let (_, probe) = self.recipe.events[sample.key.event as usize];
+            let (stack, cut) = *stacks
+                .entry((sample.key.kernel_stack, sample.key.user_stack, probe))
                 .or_insert_with(|| self.stack(&mut profile, sample, &frames));
-            if let Some(cause) = sample.user.as_ref().and_then(|stack| cause_of_cut(stack)) {
+            if let Some(cause) = cut {
                 profile.about.count_loss(cause, sample.count);
             }
             if sample
@@ -224,7 +228,13 @@ impl Slicer {
         frames
     }
 
-    fn stack(&self, profile: &mut Profile, sample: &RawSample, named: &Frames) -> StackId {
+    /// Also gives the cause, if its user frames are cut.
+    fn stack(
+        &self,
+        profile: &mut Profile,
+        sample: &RawSample,
+        named: &Frames,
+    ) -> (StackId, Option<&'static str>) {
         let kernel = sample.kernel.as_deref().unwrap_or_default();
         let mut frames: Vec<_> = kernel_addresses(kernel)
             .map(|address| named.kernel[&address])
@@ -233,17 +243,22 @@ impl Slicer {
         if kernel.len() >= self.max_kernel_frames {
             frames.push(profile.bare_frame(TRUNCATED));
         }
+        let mut cut = None;
         if let Some(user) = &sample.user {
             let (_, probe) = self.recipe.events[sample.key.event as usize];
             let middlemen = self.recipe.middlemen[probe];
             let all = user.frames.iter();
             let all = all.map(|(code, offset)| named.user[&(Arc::as_ptr(code), *offset)]);
-            frames.extend(all.skip_while(|&frame| middlemen.contains(&name_of(profile, frame))));
-            if user.end != End::Whole {
-                frames.push(profile.bare_frame(TRUNCATED));
+            let mut shown = Vec::from_iter(
+                all.skip_while(|&frame| middlemen.contains(&name_of(profile, frame))),
+            );
+            if !runtime::python::tidy(profile, &mut shown) {
+                cut = cause_of_cut(user);
             }
+            frames.extend(shown);
+            frames.extend(cut.map(|_| profile.bare_frame(TRUNCATED)));
         }
-        profile.stacks.intern(frames.into())
+        (profile.stacks.intern(frames.into()), cut)
     }
 
     fn labels(&mut self, profile: &mut Profile, sample: &RawSample) -> LabelsId {

@@ -74,6 +74,9 @@ pub trait FunctionTable: Send {
     /// The addresses of the function that holds `address`.
     fn extent(&self, address: u64) -> Option<Range<u64>>;
 
+    /// What it cannot tell of this file, though it can of others.
+    fn shortcoming(&self) -> Option<&'static str>;
+
     /// Whether `address` lies between the first function's start and the last one's end.
     fn spans(&self, address: u64) -> bool;
 

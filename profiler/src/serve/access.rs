@@ -25,7 +25,11 @@ pub struct Door {
 impl Door {
     pub fn new(token: Option<String>, readers: Readers) -> Self {
         let turns = Arc::new(Semaphore::new(CHECKS_AT_ONCE));
-        Self { token, readers, turns }
+        Self {
+            token,
+            readers,
+            turns,
+        }
     }
 
     async fn admits(self: &Arc<Self>, peer: Peer) -> bool {

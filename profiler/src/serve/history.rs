@@ -15,8 +15,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{
-    Monitor, metrics,
-    page,
+    Monitor, metrics, page,
     parameters::{FILTERS, Given, Parameters, RANGE},
     reply::{self, Absent, Refusal},
 };
@@ -26,10 +25,12 @@ use crate::{
         Profile,
         analysis::{Stacks, table::Order},
     },
-    terminal::listed,
     store::{CLOCKS, CRASH_EVENT, Crashes, Query, Store, time::now_ns},
+    terminal::listed,
     view::{
- page::{PICKERS, pick, without_data}, text},
+        page::{PICKERS, pick, without_data},
+        text,
+    },
 };
 
 /// Each may hold a week's profile in memory, and keep a CPU busy.
@@ -113,7 +114,9 @@ fn require(what: &str, wanted: &str, known: &[String]) -> anyhow::Result<()> {
     let names = listed(known.iter().map(String::as_str), 12);
     ensure!(
         known.is_empty() || known.iter().any(|name| name == wanted),
-        Absent(format!("no samples match: there is no {what} called {wanted}, only {names}"))
+        Absent(format!(
+            "no samples match: there is no {what} called {wanted}, only {names}"
+        ))
     );
     Ok(())
 }
@@ -147,10 +150,17 @@ fn picked(store: &Store, query: &Query, picks: &[(&str, String)]) -> anyhow::Res
 
 /// For a route that gives one kind of event, whatever is asked.
 fn only_event(asked: &Parameters, given: &[&str]) -> anyhow::Result<()> {
-    let is_given = |event: &str| given.iter().any(|name| event.split(':').next() == Some(name));
+    let is_given = |event: &str| {
+        given
+            .iter()
+            .any(|name| event.split(':').next() == Some(name))
+    };
     ensure!(
         asked.get("event").is_none_or(is_given),
-        Usage(format!("this route has no event but {}", given.join(" or ")))
+        Usage(format!(
+            "this route has no event but {}",
+            given.join(" or ")
+        ))
     );
     Ok(())
 }
@@ -239,7 +249,9 @@ async fn crashes(State(history): State<History>, given: Given) -> Reply {
                 "stack": crash.stack,
             })
         });
-        Ok(Json(json!({ "crashes": Vec::from_iter(crashes), "total": total })))
+        Ok(Json(
+            json!({ "crashes": Vec::from_iter(crashes), "total": total }),
+        ))
     };
     history.answer(&asked, list).await
 }

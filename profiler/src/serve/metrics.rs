@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt::Display, fs};
 
-use axum::{http::header, response::{IntoResponse, Response}};
+use axum::{
+    http::header,
+    response::{IntoResponse, Response},
+};
 use procfs::{WithCurrentSystemInfo, process::Process};
 
 use super::{Monitor, reply::Refusal};

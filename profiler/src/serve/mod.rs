@@ -44,10 +44,7 @@ impl Server {
             .with_context(|| format!("cannot listen on {address}"))
             .hint("choose another address with --listen; `--listen 0` takes any free port")?;
         socket.set_nonblocking(true)?;
-        Ok(Self {
-            socket,
-            token,
-        })
+        Ok(Self { socket, token })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {

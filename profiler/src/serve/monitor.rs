@@ -8,8 +8,14 @@ use std::{
 
 use axum::{Router, extract::State, routing::get};
 
-use super::{metrics::{self, Exposition}, reply};
-use crate::{profile::Profile, sink::{Account, Tally}};
+use super::{
+    metrics::{self, Exposition},
+    reply,
+};
+use crate::{
+    profile::Profile,
+    sink::{Account, Tally},
+};
 
 /// The daemon is unwell once this many intervals have failed to arrive, and `GRACE` has passed.
 const MISSED_INTERVALS: u32 = 3;
@@ -124,10 +130,26 @@ impl Monitor {
             failures.get("store").unwrap_or(&0),
         );
         for (name, help, values) in [
-            ("profiler_sink_failures_total", "Attempts to deliver that failed.", failures),
-            ("profiler_sink_up", "1 unless the last attempt to deliver failed.", by_sink(|tally| (tally.troubles == 0).into())),
-            ("profiler_sink_waiting_intervals", "Intervals that have yet to be delivered.", by_sink(|tally| tally.queued + tally.spooled)),
-            ("profiler_sink_lost_samples_total", "Samples that will never be delivered.", by_sink(|tally| tally.losses.values().sum())),
+            (
+                "profiler_sink_failures_total",
+                "Attempts to deliver that failed.",
+                failures,
+            ),
+            (
+                "profiler_sink_up",
+                "1 unless the last attempt to deliver failed.",
+                by_sink(|tally| (tally.troubles == 0).into()),
+            ),
+            (
+                "profiler_sink_waiting_intervals",
+                "Intervals that have yet to be delivered.",
+                by_sink(|tally| tally.queued + tally.spooled),
+            ),
+            (
+                "profiler_sink_lost_samples_total",
+                "Samples that will never be delivered.",
+                by_sink(|tally| tally.losses.values().sum()),
+            ),
         ] {
             out.labelled(name, help, "sink", &values);
         }

@@ -46,7 +46,10 @@ impl Given {
         let mut parameters = BTreeMap::new();
         for (key, value) in self.0 {
             let problem = if !known.contains(&key.as_str()) {
-                format!("this route has no parameter `{key}`; it takes {}", known.join(", "))
+                format!(
+                    "this route has no parameter `{key}`; it takes {}",
+                    known.join(", ")
+                )
             } else if parameters.insert(key.clone(), value).is_some() {
                 format!("`{key}` is given twice")
             } else {
@@ -112,13 +115,19 @@ impl Parameters {
             let number = text.parse::<i32>().ok();
             let signal = number.map_or(name.parse(), Signal::try_from).ok();
             let signal = signal.with_context(|| format!("`{text}` is not a signal"))?;
-            choose(signal.as_str(), filter.labels.entry("signal".into()).or_default())?;
+            choose(
+                signal.as_str(),
+                filter.labels.entry("signal".into()).or_default(),
+            )?;
         }
         if let Some(comm) = self.get("comm") {
             choose(comm, &mut filter.comms)?;
         }
         if let Some(event) = self.get("event") {
-            choose(event, &mut Vec::from_iter(filter.event.replace(event.into())))?;
+            choose(
+                event,
+                &mut Vec::from_iter(filter.event.replace(event.into())),
+            )?;
         }
         let query = Query {
             since_ns: since_ns.max(scope.since_ns),
@@ -153,7 +162,11 @@ mod tests {
 
     fn query(text: &str, scope: &Query) -> Option<Query> {
         let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
-        let given = Given(pairs.map(|(key, value)| (key.into(), value.into())).collect());
+        let given = Given(
+            pairs
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+        );
         given.among(&[RANGE, FILTERS]).ok()?.query(scope).ok()
     }
 

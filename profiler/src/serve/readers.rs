@@ -74,7 +74,8 @@ const NAMED_GROUP: u16 = 0x08;
 impl Account {
     fn of(uid: Uid) -> Self {
         let user = User::from_uid(uid).ok().flatten();
-        let groups = user.and_then(|user| getgrouplist(&CString::new(user.name).ok()?, user.gid).ok());
+        let groups =
+            user.and_then(|user| getgrouplist(&CString::new(user.name).ok()?, user.gid).ok());
         Self {
             uid: uid.into(),
             groups: groups.into_iter().flatten().map(Into::into).collect(),
@@ -153,7 +154,11 @@ mod tests {
 
     #[test]
     fn a_list_admits_those_that_it_names_and_not_the_owning_group() {
-        let list = [(NAMED_USER, 3, 4), (OWNING_GROUP, 0, 0), (NAMED_GROUP, 30, 4)];
+        let list = [
+            (NAMED_USER, 3, 4),
+            (OWNING_GROUP, 0, 0),
+            (NAMED_GROUP, 30, 4),
+        ];
         let who = |mode| [(2, 10), (3, 20), (2, 30)].map(|(uid, gid)| reads(uid, gid, mode, &list));
         assert_eq!(who(0o640), [false, true, true]);
         assert_eq!(who(0o600), [false; 3]);

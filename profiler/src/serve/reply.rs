@@ -10,7 +10,11 @@ use axum::{
 use bytes::Bytes;
 use serde_json::json;
 
-use crate::{error::{Usage, causes}, format, profile::Profile};
+use crate::{
+    error::{Usage, causes},
+    format,
+    profile::Profile,
+};
 
 pub fn encode_pprof(profile: &Profile) -> std::io::Result<Bytes> {
     let mut bytes = Vec::new();

@@ -39,7 +39,11 @@ pub struct Tally {
 impl Account {
     pub fn new(name: &'static str, action: &'static str) -> Self {
         let tally = Arc::default();
-        Self { name, action, tally }
+        Self {
+            name,
+            action,
+            tally,
+        }
     }
 
     pub fn tally(&self) -> MutexGuard<'_, Tally> {
@@ -78,7 +82,9 @@ impl Trouble {
         tally.troubles = tally.troubles + u32::from(result.is_err()) - u32::from(was_failing);
         drop(tally);
         match result.as_ref().map_err(causes) {
-            Err(cause) if self.causes.len() < CAUSES_PER_OUTAGE && !self.causes.contains(&cause) => {
+            Err(cause)
+                if self.causes.len() < CAUSES_PER_OUTAGE && !self.causes.contains(&cause) =>
+            {
                 warn(format!("cannot {}: {cause}; sampling goes on", self.action));
                 self.causes.push(cause);
             }

@@ -45,7 +45,9 @@ impl Local {
         let is_ours = |owner| [self.owner, 0, nix::unistd::geteuid().as_raw()].contains(&owner);
         let invoker = crate::invoker::Invoker::behind_sudo().map(|user| user.uid.as_raw());
         ensure!(
-            owner.ok().is_none_or(|owner| is_ours(owner) || Some(owner) == invoker),
+            owner
+                .ok()
+                .is_none_or(|owner| is_ours(owner) || Some(owner) == invoker),
             "{} now belongs to another user",
             self.directory.display()
         );
@@ -96,7 +98,14 @@ mod tests {
             ("rm store/history.sqlite-wal store/history.sqlite-shm", 2),
         ] {
             let mut shell = std::process::Command::new("sh");
-            assert!(shell.args(["-c", script]).current_dir(&parent).status().unwrap().success());
+            assert!(
+                shell
+                    .args(["-c", script])
+                    .current_dir(&parent)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             assert_eq!([deliver(), deliver()], [false, true], "{script}");
             let stored = Store::open(&directory).unwrap().profile(&Query::default());
             assert_eq!(sample_count(&stored.unwrap()), intervals * 190, "{script}");

@@ -46,7 +46,9 @@ pub struct Sinks(Vec<Relay>);
 
 impl Sinks {
     pub fn start(sinks: Vec<Box<dyn Sink>>) -> Result<Self> {
-        Ok(Self(sinks.into_iter().map(Relay::spawn).collect::<Result<_>>()?))
+        Ok(Self(
+            sinks.into_iter().map(Relay::spawn).collect::<Result<_>>()?,
+        ))
     }
 
     pub fn accounts(&self) -> Vec<Account> {

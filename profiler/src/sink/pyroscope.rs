@@ -44,7 +44,10 @@ impl Pyroscope {
     /// Sums the rows that differ only in what the server has no use for, or has from the series.
     fn condense(&self, interval: &mut Profile) {
         let is_wanted = |&&(key, value): &&(_, LabelValue)| {
-            let is_of_series = self.labels.iter().any(|(name, _)| **name == *interval.texts[key]);
+            let is_of_series = self
+                .labels
+                .iter()
+                .any(|(name, _)| **name == *interval.texts[key]);
             matches!(value, LabelValue::Text(_)) && !is_of_series
         };
         let mut table = Table::default();
@@ -79,7 +82,8 @@ impl Pyroscope {
             ..interval.events[event].clone()
         });
         part.samples.truncate(*most);
-        part.samples.retain_mut(|sample| std::mem::replace(&mut sample.event, only) == event);
+        part.samples
+            .retain_mut(|sample| std::mem::replace(&mut sample.event, only) == event);
         loop {
             let (mut bytes, rows) = (Vec::new(), part.samples.len());
             pprof::write(&part, &mut bytes)?;
@@ -181,8 +185,13 @@ mod tests {
         let request: Value = serde_json::from_slice(body).unwrap();
         let text = request["series"][0]["samples"][0]["rawProfile"].as_str();
         let (packed, mut bytes) = (BASE64_STANDARD.decode(text.unwrap()).unwrap(), Vec::new());
-        flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut bytes).unwrap();
-        (crate::format::read(&packed[..]).unwrap().profile, bytes.len())
+        flate2::read::GzDecoder::new(&packed[..])
+            .read_to_end(&mut bytes)
+            .unwrap();
+        (
+            crate::format::read(&packed[..]).unwrap().profile,
+            bytes.len(),
+        )
     }
 
     #[test]
@@ -191,7 +200,10 @@ mod tests {
         let mut sink = Pyroscope::new(&server.url, &[]).unwrap();
         sink.deliver(&mut small_interval(0)).unwrap();
         let (pushed, _) = unpack(&server.taken()[0]);
-        assert_eq!((pushed.samples.len(), sample_count(&pushed)), (pushed.stacks.len(), 190));
+        assert_eq!(
+            (pushed.samples.len(), sample_count(&pushed)),
+            (pushed.stacks.len(), 190)
+        );
     }
 
     #[test]
@@ -214,9 +226,21 @@ mod tests {
         assert!(sink.deliver(&mut interval).is_err());
         sink.deliver(&mut interval).unwrap();
         let parts = Vec::from_iter(server.taken().iter().map(|body| unpack(body)));
-        assert!((parts.iter()).all(|(part, bytes)| part.samples.len() <= 16_000 && *bytes < 2 << 20));
-        assert_eq!(parts.iter().map(|(part, _)| sample_count(part)).sum::<u64>(), samples);
-        let times = BTreeSet::from_iter(parts.iter().map(|(part, _)| part.about.start_ns / 1_000_000));
+        assert!(
+            (parts.iter()).all(|(part, bytes)| part.samples.len() <= 16_000 && *bytes < 2 << 20)
+        );
+        assert_eq!(
+            parts
+                .iter()
+                .map(|(part, _)| sample_count(part))
+                .sum::<u64>(),
+            samples
+        );
+        let times = BTreeSet::from_iter(
+            parts
+                .iter()
+                .map(|(part, _)| part.about.start_ns / 1_000_000),
+        );
         assert_eq!(times.len(), parts.len());
     }
 }

@@ -45,10 +45,12 @@ impl Relay {
             waiting: VecDeque::new(),
             untold: About::default(),
         };
-        thread::Builder::new().name(account.name.into()).spawn(move || {
-            courier.run();
-            drop(running);
-        })?;
+        thread::Builder::new()
+            .name(account.name.into())
+            .spawn(move || {
+                courier.run();
+                drop(running);
+            })?;
         Ok(Self {
             busy: account.trouble(&format!("{} in time", account.action)),
             account,
@@ -59,13 +61,21 @@ impl Relay {
     }
 
     pub fn send(&mut self, mut interval: Profile) {
-        let (cause, samples) = (format!("{}_busy", self.account.name), sample_count(&interval));
+        let (cause, samples) = (
+            format!("{}_busy", self.account.name),
+            sample_count(&interval),
+        );
         interval.about.count_loss(&cause, self.untold);
         self.account.tally().queued += 1;
-        let sent = self.intervals.try_send(interval).map_err(|error| match error {
-            TrySendError::Full(_) => anyhow!("{BACKLOG} intervals are waiting, so newer ones are dropped"),
-            TrySendError::Disconnected(_) => anyhow!("its thread has ended"),
-        });
+        let sent = self
+            .intervals
+            .try_send(interval)
+            .map_err(|error| match error {
+                TrySendError::Full(_) => {
+                    anyhow!("{BACKLOG} intervals are waiting, so newer ones are dropped")
+                }
+                TrySendError::Disconnected(_) => anyhow!("its thread has ended"),
+            });
         self.busy.report(&sent);
         if sent.is_ok() {
             self.untold = 0;
@@ -84,10 +94,16 @@ impl Relay {
             let _ = done.recv_timeout(deadline.saturating_duration_since(Instant::now()));
             let (tally, action) = (account.tally().clone(), account.action);
             if tally.queued > 0 {
-                warn(format!("stopped before it could {action}: {} intervals are lost", tally.queued));
+                warn(format!(
+                    "stopped before it could {action}: {} intervals are lost",
+                    tally.queued
+                ));
             }
             for (cause, samples) in tally.losses {
-                warn(format!("{} samples were lost in this run ({cause})", grouped(samples)));
+                warn(format!(
+                    "{} samples were lost in this run ({cause})",
+                    grouped(samples)
+                ));
             }
         }
     }
@@ -106,7 +122,11 @@ struct Courier {
 impl Courier {
     fn run(mut self) {
         let (mut failures, mut last_tries) = (0, 0);
-        while let Some(mut interval) = self.waiting.pop_front().or_else(|| self.arrivals.recv().ok()) {
+        while let Some(mut interval) = self
+            .waiting
+            .pop_front()
+            .or_else(|| self.arrivals.recv().ok())
+        {
             for (cause, count) in std::mem::take(&mut self.untold.losses) {
                 interval.about.count_loss(&cause, count);
             }
@@ -122,7 +142,9 @@ impl Courier {
                 continue;
             }
             self.waiting.push_front(interval);
-            let asked = error.chain().find_map(|link| link.downcast_ref::<SlowDown>());
+            let asked = error
+                .chain()
+                .find_map(|link| link.downcast_ref::<SlowDown>());
             let least = asked.map_or(Duration::ZERO, |asked| asked.pause.min(LONGEST_PAUSE));
             if !self.pause(least, (FIRST_PAUSE * (1 << failures)).min(LONGEST_PAUSE)) {
                 last_tries += 1;
@@ -140,7 +162,10 @@ impl Courier {
     fn pause(&mut self, least: Duration, mut most: Duration) -> bool {
         let began = Instant::now();
         loop {
-            match self.arrivals.recv_timeout(most.max(least).saturating_sub(began.elapsed())) {
+            match self
+                .arrivals
+                .recv_timeout(most.max(least).saturating_sub(began.elapsed()))
+            {
                 Ok(interval) => self.waiting.push_back(interval),
                 Err(error) => return error == RecvTimeoutError::Timeout,
             }
@@ -220,14 +245,28 @@ mod tests {
     fn a_failure_is_tried_again_in_order() {
         let (taken, tally) = run(vec![anyhow!("down")], 3);
         assert!(taken.len() == 3 && taken.is_sorted_by_key(|about| about.start_ns));
-        assert_eq!((tally.failures, tally.losses.len(), tally.queued, tally.troubles), (1, 0, 0, 0));
+        assert_eq!(
+            (
+                tally.failures,
+                tally.losses.len(),
+                tally.queued,
+                tally.troubles
+            ),
+            (1, 0, 0, 0)
+        );
     }
 
     #[test]
     fn past_the_backlog_the_oldest_go_and_the_next_tells_of_them() {
         let (taken, tally) = run(vec![anyhow!("down")], 20);
-        assert_eq!((taken.len(), taken[0].start_ns), (16, small_interval(4).about.start_ns));
-        assert_eq!([taken[0].losses["test_failed"], tally.losses["test_failed"]], [4 * 190; 2]);
+        assert_eq!(
+            (taken.len(), taken[0].start_ns),
+            (16, small_interval(4).about.start_ns)
+        );
+        assert_eq!(
+            [taken[0].losses["test_failed"], tally.losses["test_failed"]],
+            [4 * 190; 2]
+        );
     }
 
     #[test]
@@ -235,6 +274,9 @@ mod tests {
         let (taken, tally) = run(vec![Refusal("no".into()).into()], 2);
         assert_eq!((taken.len(), tally.losses["test_failed"]), (1, 190));
         let (taken, tally) = run(Vec::from_iter((0..9).map(|_| anyhow!("down"))), 2);
-        assert_eq!((taken.len(), tally.failures, tally.queued, tally.troubles), (0, 3, 2, 1));
+        assert_eq!(
+            (taken.len(), tally.failures, tally.queued, tally.troubles),
+            (0, 3, 2, 1)
+        );
     }
 }

@@ -113,7 +113,12 @@ mod tests {
 
     #[test]
     fn a_step_ahead_ages_nothing_until_the_age_has_really_passed() {
-        let readings = [("a", 0, 1000), ("a", 10, 9010), ("a", 109, 9109), ("a", 111, 9111)];
+        let readings = [
+            ("a", 0, 1000),
+            ("a", 10, 9010),
+            ("a", 109, 9109),
+            ("a", 111, 9111),
+        ];
         assert_eq!(cutoffs(readings), [900, 910, 1009, 9011]);
     }
 
@@ -125,7 +130,12 @@ mod tests {
 
     #[test]
     fn what_a_slow_clock_dated_gets_its_full_time() {
-        let readings = [("a", 0, 1000), ("a", 10, 210), ("a", 20, 1020), ("a", 121, 1121)];
+        let readings = [
+            ("a", 0, 1000),
+            ("a", 10, 210),
+            ("a", 20, 1020),
+            ("a", 121, 1121),
+        ];
         assert_eq!(cutoffs(readings), [900, 110, 120, 1021]);
     }
 }

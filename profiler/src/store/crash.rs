@@ -49,7 +49,10 @@ pub fn as_stored(query: &Query) -> Query {
 }
 
 pub fn set_kills_apart(profile: &mut Profile) {
-    let deaths = profile.events.iter().find(|(_, event)| event.name == CRASH_EVENT);
+    let deaths = profile
+        .events
+        .iter()
+        .find(|(_, event)| event.name == CRASH_EVENT);
     let Some((deaths, event)) = deaths.map(|(id, event)| (id, event.clone())) else {
         return;
     };

@@ -15,7 +15,11 @@ pub mod tests;
 pub mod time;
 mod timeline;
 
-use std::{ops::Range, path::{Path, PathBuf}, sync::Arc};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 pub use clock::Reading;
@@ -23,7 +27,10 @@ pub use crash::{CRASH_EVENT, Crashes};
 pub use retention::Limits;
 pub use timeline::{CLOCKS, Timeline};
 
-use crate::{http, profile::{About, Event, EventId, Profile, Rate, filter::Filter, label}};
+use crate::{
+    http,
+    profile::{About, Event, EventId, Profile, Rate, filter::Filter, label},
+};
 
 /// A part of a history.
 #[derive(Clone, Debug, Default)]

@@ -57,7 +57,8 @@ impl Retention {
     /// The defaults, or more if a history that does not say its limits holds more.
     fn fitting(holdings: &Holdings, given: Limits, now_ns: u64) -> Self {
         // The oldest window can begin an hour before the limit.
-        let held_ns = (holdings.last_ns.unwrap_or(0)).saturating_sub(holdings.oldest_ns + 2 * HOUR_NS);
+        let held_ns =
+            (holdings.last_ns.unwrap_or(0)).saturating_sub(holdings.oldest_ns + 2 * HOUR_NS);
         let retain_ns = held_ns.next_multiple_of(DAY_NS).max(DEFAULT_RETAIN_NS);
         let max_bytes = match holdings.bytes {
             bytes if bytes < DEFAULT_MAX_BYTES - (8 << 20) => DEFAULT_MAX_BYTES,
@@ -65,11 +66,15 @@ impl Retention {
         };
         if retain_ns > DEFAULT_RETAIN_NS && given.retain.is_none() {
             let days = retain_ns / DAY_NS;
-            note(format!("keeping the {days} days of history that are there; --retain changes that"));
+            note(format!(
+                "keeping the {days} days of history that are there; --retain changes that"
+            ));
         }
         if max_bytes > DEFAULT_MAX_BYTES && given.max_bytes.is_none() {
             let size = max_bytes >> 30;
-            note(format!("allowing {size}G for the history that is there; --max-size changes that"));
+            note(format!(
+                "allowing {size}G for the history that is there; --max-size changes that"
+            ));
         }
         Self {
             retain_ns,
@@ -90,7 +95,11 @@ impl Retention {
     pub fn advance(&mut self, now: Reading) {
         let is_stale = |saved_ns| now.uptime_ns.abs_diff(saved_ns) >= SAVE_EVERY_NS;
         let is_stale = self.saved_ns.is_some_and(is_stale);
-        if self.clock.advance(now, self.retain_ns.max(DEFAULT_RETAIN_NS)) || is_stale {
+        if self
+            .clock
+            .advance(now, self.retain_ns.max(DEFAULT_RETAIN_NS))
+            || is_stale
+        {
             self.saved_ns = None;
         }
     }

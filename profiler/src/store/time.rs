@@ -77,7 +77,15 @@ fn moment(text: &str, now: &ZonedDateTime, after: Option<Timestamp>) -> Option<T
             let padding = if text.find(':')? == 1 { "0" } else { "" };
             let time: Time = format!("{padding}{text}").parse().ok()?;
             let anchor = after.map_or(now.clone(), |after| after.to_zoned_datetime(zone.clone()));
-            let day = |days: i64| Some(anchor.date().checked_add(days.days()).ok()?.to_datetime(time));
+            let day = |days: i64| {
+                Some(
+                    anchor
+                        .date()
+                        .checked_add(days.days())
+                        .ok()?
+                        .to_datetime(time),
+                )
+            };
             return choose(&[day(-1)?, day(0)?, day(1)?], now, after);
         }
     };
@@ -86,7 +94,11 @@ fn moment(text: &str, now: &ZonedDateTime, after: Option<Timestamp>) -> Option<T
 
 /// Of the moments at which the clocks show one of `readings`, the first after `after`, or else the
 /// latest that has passed. When summer time ends, they show each reading of one hour twice.
-fn choose(readings: &[DateTime], now: &ZonedDateTime, after: Option<Timestamp>) -> Option<Timestamp> {
+fn choose(
+    readings: &[DateTime],
+    now: &ZonedDateTime,
+    after: Option<Timestamp>,
+) -> Option<Timestamp> {
     let zone = now.time_zone();
     let moments = readings.iter().flat_map(|&reading| {
         let ambiguous = || zone.to_ambiguous_timestamp(reading);
@@ -154,7 +166,12 @@ mod tests {
             ("01:40", "02:10", "02:20", "25 01:10:00, 25 01:20:00"),
             ("01:40", "02:50", "02:10", "25 00:50:00, 25 01:10:00"),
             ("09:00", "01:50", "02:10", "24 23:50:00, 25 00:10:00"),
-            ("01:40", "2026-10-25 02:10", "2026-10-25 02:20", "25 01:10:00, 25 01:20:00"),
+            (
+                "01:40",
+                "2026-10-25 02:10",
+                "2026-10-25 02:20",
+                "25 01:10:00, 25 01:20:00",
+            ),
         ] {
             let range = range_seen_at(&format!("2026-10-25T{now}:00Z"), since, until);
             assert_eq!(range.unwrap(), expected, "{since} to {until} at {now}");

@@ -48,7 +48,8 @@ impl Followed {
     ) -> Option<T> {
         self.stall.take_if(|stall| stall.is_over());
         let names = self.stall.is_none().then(|| self.names.clone())?;
-        let job = move |(): &mut ()| work(&mut names.lock().unwrap_or_else(PoisonError::into_inner));
+        let job =
+            move |(): &mut ()| work(&mut names.lock().unwrap_or_else(PoisonError::into_inner));
         (deputy.call(job).map_err(|stall| self.stall = Some(stall))).ok()
     }
 }
@@ -103,7 +104,8 @@ impl Generated {
             return;
         };
         let _ = self.deputy.call(move |()| drop(root));
-        let has_root = |code: Arc<Code>| matches!(&*code, Code::Anonymous { root, .. } if root.get().is_ok());
+        let has_root =
+            |code: Arc<Code>| matches!(&*code, Code::Anonymous { root, .. } if root.get().is_ok());
         if !(followed.regions.iter().filter_map(Weak::upgrade)).any(has_root) {
             followed.with_names(&mut self.deputy, JitNames::close);
             followed.is_closed = true;
@@ -119,6 +121,7 @@ impl Generated {
         offsets: &[u64],
     ) -> (Vec<FrameId>, Vec<String>) {
         let object = profile.objects.intern(Object {
+            code_start: None,
             path: "[jit]".into(),
             build_id: String::new(),
             kind: CodeKind::Jit,

@@ -1,6 +1,6 @@
 //! Naming a stored profile, perhaps on another machine.
 
-use std::{collections::BTreeMap, mem, path::Path};
+use std::{collections::BTreeMap, mem};
 
 use rustc_hash::FxHashMap;
 
@@ -107,7 +107,8 @@ fn find(
     if object.kind != CodeKind::Native {
         return Ok(None);
     }
-    let wanted = Wanted::by_build_id(Path::new(&object.path), &Root::Ours, &object.build_id);
+    let path = crate::process::spelling::on_disk(&object.path);
+    let wanted = Wanted::by_build_id(&path, &Root::Ours, &object.build_id);
     let earlier_notes = search.notes.len();
     if let Some(program) = search.program(wanted) {
         return Binary::of_program(program, search).map(Some);

@@ -21,7 +21,7 @@ use crate::{
         Code, Farewell, MappedFile,
         stall::{Deputy, STALLED, Stall},
     },
-    profile::{CodeKind, FrameId, Object, Profile},
+    profile::{CodeKind, CodeStart, FrameId, Object, Profile},
     runtime::{Place, Reach},
 };
 
@@ -43,6 +43,7 @@ pub struct Namer {
 struct KnownFile {
     code: Weak<Code>,
     build_id: String,
+    code_start: Option<CodeStart>,
     answers: FxHashMap<u64, Answer>,
     is_unreadable: bool,
     stall: Option<Stall>,
@@ -169,11 +170,15 @@ impl Namer {
         offsets: &[u64],
     ) -> Vec<FrameId> {
         let file = known(&mut self.files, code);
-        let mut absence = (mapped.map(|mapped| file.learn(mapped, offsets, &mut self.reader))).err();
+        let mut absence =
+            (mapped.map(|mapped| file.learn(mapped, offsets, &mut self.reader))).err();
         if file.stall.is_some() {
             absence = Some(STALLED.into());
         }
-        let object = profile.objects.intern(native(path, &file.build_id));
+        let object = profile.objects.intern(Object {
+            code_start: file.code_start,
+            ..native(path, &file.build_id)
+        });
         let frames = offsets.iter().map(|&offset| {
             let unnamed = Answer::Unnamed { start: offset };
             file.answers
@@ -206,7 +211,11 @@ impl Namer {
 
 impl KnownFile {
     fn learn(&mut self, mapped: Arc<MappedFile>, offsets: &[u64], reader: &mut Deputy<Reader>) {
-        if self.retry_at.take_if(|due| *due <= Instant::now()).is_some() {
+        if self
+            .retry_at
+            .take_if(|due| *due <= Instant::now())
+            .is_some()
+        {
             self.answers.clear();
             self.notes.clear();
             let serial = mapped.serial;
@@ -232,7 +241,7 @@ impl KnownFile {
         self.is_unreadable = learned.is_none();
         if let Some(learned) = learned {
             self.answers.extend(learned.answers);
-            self.build_id = learned.build_id;
+            (self.build_id, self.code_start) = (learned.build_id, learned.code_start);
             self.retry_at = self.retry_at.or(learned.retry_at);
         }
         for note in notes {
@@ -259,6 +268,7 @@ fn native(path: &Path, build_id: &str) -> Object {
         path: path.to_string_lossy().into_owned(),
         build_id: build_id.to_owned(),
         kind: CodeKind::Native,
+        code_start: None,
     }
 }
 

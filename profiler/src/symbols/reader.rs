@@ -8,7 +8,7 @@ use std::{
 use rustc_hash::FxHashMap;
 
 use super::{Binary, Sources, answer::Answer, search::Search};
-use crate::{error, process::MappedFile, shield::shielded};
+use crate::{error, process::MappedFile, profile::CodeStart, shield::shielded};
 
 /// A file that has shown no new address for this long gives up its parsed tables.
 pub const IDLE: Duration = Duration::from_secs(60);
@@ -27,6 +27,7 @@ struct Loaded {
 
 pub struct Learned {
     pub build_id: String,
+    pub code_start: Option<CodeStart>,
     pub answers: Vec<(u64, Answer)>,
     /// When a server that failed may have better ones.
     pub retry_at: Option<Instant>,
@@ -77,6 +78,7 @@ impl Reader {
         let learned = Learned {
             answers: offsets.iter().map(answer).collect(),
             build_id: binary.build_id().to_owned(),
+            code_start: binary.code_start(),
             retry_at: self.search.take_retry(),
         };
         // Asked again, since a write can come at any moment of the reading.
@@ -100,6 +102,7 @@ impl Reader {
     }
 
     pub fn forget_unused(&mut self) {
-        (self.loaded).retain(|_, file| file.mapped.strong_count() > 0 && file.used.elapsed() < IDLE);
+        (self.loaded)
+            .retain(|_, file| file.mapped.strong_count() > 0 && file.used.elapsed() < IDLE);
     }
 }

@@ -26,17 +26,21 @@ pub fn never_wait() -> io::Result<()> {
     // Through a descriptor of its own, the thread holds no lock that others need.
     let mut stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
     let (lines, queue) = mpsc::sync_channel::<String>(BACKLOG);
-    thread::Builder::new().name("stderr".into()).spawn(move || {
-        for mut line in queue {
-            if WAITING.load(Relaxed) == 1
-                && let dropped @ 1.. = DROPPED.swap(0, Relaxed)
-            {
-                line += &format!("warning: {dropped} messages were dropped while stderr was full\n");
+    thread::Builder::new()
+        .name("stderr".into())
+        .spawn(move || {
+            for mut line in queue {
+                if WAITING.load(Relaxed) == 1
+                    && let dropped @ 1.. = DROPPED.swap(0, Relaxed)
+                {
+                    line += &format!(
+                        "warning: {dropped} messages were dropped while stderr was full\n"
+                    );
+                }
+                let _ = stderr.write_all(line.as_bytes());
+                WAITING.fetch_sub(1, Relaxed);
             }
-            let _ = stderr.write_all(line.as_bytes());
-            WAITING.fetch_sub(1, Relaxed);
-        }
-    })?;
+        })?;
     let _ = LINES.set(lines);
     // SAFETY: `flush` takes no lock and cannot unwind.
     unsafe { libc::atexit(flush) };

@@ -24,12 +24,19 @@ pub const SIGRETURN: &[u8] = b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05";
 
 /// `mov rsp, rbx; mov rdi, [rsp]; test rdi, rdi`: where a function that `makecontext` started returns to.
 pub const START_CONTEXT: &[u8] = b"\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff";
+/// `xor rdi, rdi; call _exit; hlt`, around the call's distance: the same for Boost's fibers.
+pub const FINISH_FIBER: (&[u8], u8) = (b"\x48\x31\xff\xe8", 0xf4);
 pub const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 
 /// glibc ends the CFI of `clone` just before its `syscall`, because the child wakes up on another
 /// stack. For the parent, the last rule holds through these few instructions more.
 pub const SYSCALL: &[u8] = b"\x0f\x05";
 pub const BYTES_AFTER_CLONE: u64 = 10;
+
+/// OCaml 5 marks its switches of stack as signal frames too, to stop debuggers from objecting.
+pub fn reads_signal_frame(row: &UnwindTableRow<usize>) -> bool {
+    row.register(X86_64::RA) != Some(RegisterRule::Offset(-8))
+}
 
 pub fn rule_of<'a>(row: &UnwindTableRow<usize>, section: &impl UnwindSection<Reader<'a>>) -> Rule {
     if row.register(X86_64::RA) == Some(RegisterRule::Undefined) {

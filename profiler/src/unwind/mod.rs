@@ -10,6 +10,7 @@ pub mod fuzz;
 mod page;
 #[cfg(test)]
 mod properties;
+mod search;
 mod tables;
 mod x86_64;
 

@@ -107,7 +107,10 @@ impl Canvas<'_> {
         for (offsets, rule) in x86_64::derive(&self.elf[..end as usize], &blanks, self.start) {
             let after = blanks.partition_point(|blank| blank.end <= offsets.start);
             if let Some(blank) = blanks.get(after) {
-                self.paint(offsets.start.max(blank.start)..offsets.end.min(blank.end), rule);
+                self.paint(
+                    offsets.start.max(blank.start)..offsets.end.min(blank.end),
+                    rule,
+                );
             }
         }
     }
@@ -132,7 +135,11 @@ impl Canvas<'_> {
 
     /// A coroutine's stack ends in a return address that no call put there.
     fn paint_context_entries(&mut self) {
-        for offset in self.find(arch::START_CONTEXT) {
+        let (finish, halt) = arch::FINISH_FIBER;
+        let mut ends = self.find(finish);
+        ends.retain(|&at| self.elf.get(at as usize + finish.len() + 4) == Some(&halt));
+        ends.extend(self.find(arch::START_CONTEXT));
+        for offset in ends {
             let before = &self.elf[..offset as usize];
             let entry = before.strip_suffix(arch::ENDBR64).unwrap_or(before).len() as u64;
             self.paint(
@@ -160,33 +167,32 @@ impl Canvas<'_> {
         for fde in section.around(address(first)..address(end)) {
             let fde_end = offset(fde.end_address());
             let mut painted_to = offset(fde.initial_address());
-            let mut rule = Rule::of_kind(kind::SIGNAL);
-            if !fde.is_signal_trampoline() {
-                let mut rows = fde.rows(&section.frames, &section.bases, &mut context).ok();
-                while painted_to < end
-                    && self.rows_left > 0
-                    && let Some(Ok(Some(row))) = rows.as_mut().map(|rows| rows.next_row())
-                {
-                    self.rows_left -= 1;
-                    let row_end = offset(row.end_address()).min(fde_end);
-                    if row_end >= first.min(fde_end) {
-                        rule = arch::rule_of(row, &section.frames);
-                        self.paint(painted_to..row_end, rule);
-                    }
-                    painted_to = painted_to.max(row_end);
+            let mut rule = Rule::NO_DATA;
+            let mut rows = fde.rows(&section.frames, &section.bases, &mut context).ok();
+            while painted_to < end
+                && self.rows_left > 0
+                && let Some(Ok(Some(row))) = rows.as_mut().map(|rows| rows.next_row())
+            {
+                self.rows_left -= 1;
+                let row_end = offset(row.end_address()).min(fde_end);
+                if row_end >= first.min(fde_end) {
+                    rule = match fde.is_signal_trampoline() && arch::reads_signal_frame(row) {
+                        true => Rule::of_kind(kind::SIGNAL),
+                        false => arch::rule_of(row, &section.frames),
+                    };
+                    self.paint(painted_to..row_end, rule);
                 }
-                if self
-                    .elf
-                    .get(fde_end as usize..)
-                    .is_some_and(|code| code.starts_with(arch::SYSCALL))
-                    && painted_to == fde_end
-                    && rule.kind == kind::OFFSET
-                {
-                    rule.kind = kind::CLONE;
-                    self.paint(fde_end..fde_end + arch::BYTES_AFTER_CLONE, rule);
-                }
-                rule = Rule::of_kind(kind::UNSUPPORTED);
+                painted_to = painted_to.max(row_end);
             }
+            let after = self.elf.get(fde_end as usize..).unwrap_or_default();
+            if after.starts_with(arch::SYSCALL)
+                && painted_to == fde_end
+                && rule.kind == kind::OFFSET
+            {
+                rule.kind = kind::CLONE;
+                self.paint(fde_end..fde_end + arch::BYTES_AFTER_CLONE, rule);
+            }
+            let rule = Rule::of_kind(kind::UNSUPPORTED);
             self.paint(painted_to..fde_end, rule);
         }
     }

@@ -49,6 +49,8 @@ pub struct Tables {
     rows: Vec<Row>,
     rules: IndexSet<Rule, FxBuildHasher>,
     new_pages: Vec<(u64, Page)>,
+    /// For generated code: by how much the searches that failed outweigh the others.
+    vain_searches: FxHashMap<CodeId, u32>,
 }
 
 impl Default for Tables {
@@ -60,6 +62,7 @@ impl Default for Tables {
             // What stands in for any rule for which there is no more room.
             rules: IndexSet::from_iter([Rule::of_kind(kind::UNSUPPORTED)]),
             new_pages: Vec::new(),
+            vain_searches: FxHashMap::default(),
         }
     }
 }
@@ -109,6 +112,17 @@ impl Tables {
         let rows = &self.rows[page.first_row as usize..][..page.rows as usize];
         let after = rows.partition_point(|row| u64::from(row.start) <= frame.0 & PAGE_MASK);
         self.rules[usize::from(rows[after - 1].rule)]
+    }
+
+    /// Each search for the caller of generated `code` takes a copy of the stack. If most are in
+    /// vain, as in a JVM, the code gets an empty table, which tells the kernel side not to ask.
+    pub fn count_search(&mut self, code: CodeId, has_found: bool) {
+        const PATIENCE: u32 = 64;
+        let vain = self.vain_searches.entry(code).or_default();
+        *vain = vain.saturating_add_signed(if has_found { -4 } else { 1 });
+        if *vain >= PATIENCE {
+            self.rule(Frame::new(code, 0), None);
+        }
     }
 
     /// The pages built since the last call, with their keys.

@@ -6,6 +6,8 @@ use crate::{
 };
 
 const JEMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libjemalloc.so.2";
+const TCMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4";
+const MIMALLOC: &str = "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2";
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -17,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         a_timer_and_off_cpu_can_run_beside_it,
         a_program_that_never_calls_malloc_is_explained,
         a_full_map_of_live_blocks_is_a_counted_loss,
+        musl_and_preloaded_allocators_are_found,
     ]
 }
 
@@ -42,7 +45,7 @@ fn assert_exact(sandbox: &Sandbox, command: &str, expected: &[(&str, [u64; 3])])
     }
 }
 
-const FAMILY: [(&str, [u64; 3]); 9] = [
+const FAMILY: [(&str, [u64; 3]); 10] = [
     ("by_malloc", [100, 1, 0]),
     ("by_calloc", [200, 1, 0]),
     ("by_realloc", [100 + (1 << 20), 2, 1 << 20]),
@@ -52,6 +55,7 @@ const FAMILY: [(&str, [u64; 3]); 9] = [
     ("by_posix_memalign", [700, 1, 700]),
     ("by_valloc", [800, 1, 0]),
     ("by_failing", [0, 0, 0]),
+    ("by_failing_realloc", [50, 1, 50]),
 ];
 
 fn sampled_bytes_are_unbiased_and_a_leak_tops_the_unfreed() -> Outcome {
@@ -94,10 +98,19 @@ fn a_static_programs_own_allocator_is_probed() -> Outcome {
 /// jemalloc has an `operator new` of its own, which does not call `malloc`.
 fn cpp_allocations_are_counted_once_and_bad_alloc_is_caught() -> Outcome {
     need::file(JEMALLOC)?;
+    need::file(TCMALLOC)?;
     let expected = [("by_new", [300, 1, 0]), ("by_aligned_new", [256, 1, 256])];
-    for extra in ["", "-static", JEMALLOC] {
+    for extra in ["", "-static", JEMALLOC, TCMALLOC] {
         let sandbox = with_app("new_delete.cpp", &format!("g++ -O2 -std=c++17 {extra}"))?;
         assert_exact(&sandbox, "./app", &expected);
+        let bytes = folded(&sandbox, "allocated").through("by_new");
+        assert_eq!(
+            bytes
+                .only(|stack| stack.last().unwrap() != "by_new")
+                .total(),
+            0,
+            "{bytes}"
+        );
     }
     Ok(())
 }
@@ -156,5 +169,24 @@ fn a_full_map_of_live_blocks_is_a_counted_loss() -> Outcome {
         unfreed + count("unfreed_map_full") + count("ring_full"),
         530_000
     );
+    Ok(())
+}
+
+fn musl_and_preloaded_allocators_are_found() -> Outcome {
+    let expected = &FAMILY[..3];
+    assert_exact(
+        &with_app("allocations.c", "musl-gcc -O2")?,
+        "./app family",
+        expected,
+    );
+    let sandbox = with_app("allocations.c", "gcc -O2")?;
+    for library in [JEMALLOC, MIMALLOC] {
+        need::file(library)?;
+        assert_exact(
+            &sandbox,
+            &format!("env LD_PRELOAD={library} ./app family"),
+            expected,
+        );
+    }
     Ok(())
 }

@@ -21,6 +21,8 @@ pub fn tests() -> Vec<Test> {
         library_functions_are_found_by_name_even_if_indirect,
         a_full_table_of_sites_loses_callers_but_no_calls,
         a_thousand_functions_can_be_probed_at_once,
+        pieces_tags_loops_and_choices_do_not_change_a_count,
+        functions_that_the_linker_folded_are_said_to_share_their_count,
     ]
 }
 
@@ -202,5 +204,35 @@ fn a_thousand_functions_can_be_probed_at_once() -> Outcome {
     let functions = calls.json["functions"].as_array().unwrap();
     assert_eq!(functions.len(), 1024);
     assert!(functions.iter().all(|function| function["calls"] == 1));
+    Ok(())
+}
+
+fn pieces_tags_loops_and_choices_do_not_change_a_count() -> Outcome {
+    for linking in ["-pie", "-fno-pie -no-pie"] {
+        let sandbox = with_app("pieces.cpp", &format!("g++ -O2 -fopenmp {linking}"))?;
+        let names = ["tagged", "Base::~Base", "parallel", "looping", "chosen"];
+        let calls = Calls::of(
+            &sandbox,
+            &format!("--count-only -f {} -- ./app", names.join(" -f ")),
+        );
+        for name in names.map(|name| name.replace("tagged", "tagged[abi:cxx11]")) {
+            assert_eq!(calls.number(&name, "calls"), 10, "{name}");
+        }
+        for name in ["tagged", "looping"] {
+            let events = sandbox.record(&format!("-e uprobe:./app:{name} -- ./app"));
+            assert_eq!(events.total(), 10, "{name}");
+        }
+    }
+    Ok(())
+}
+
+fn functions_that_the_linker_folded_are_said_to_share_their_count() -> Outcome {
+    let line = "g++ -O2 -fno-ipa-icf -ffunction-sections -fuse-ld=lld -Wl,--icf=all";
+    let calls = Calls::of(
+        &with_app("pieces.cpp", line)?,
+        "--count-only -f folded -- ./app",
+    );
+    assert_eq!(calls.number("folded", "calls"), 110);
+    calls.ran.says(&["twin"]);
     Ok(())
 }

@@ -24,6 +24,8 @@ pub fn tests() -> Vec<Test> {
         ctrl_c_ends_the_count_with_a_result,
         the_commands_status_is_passed_on,
         mistakes_get_a_cause_and_a_remedy,
+        a_setuid_program_is_said_to_be_left_out,
+        time_on_other_cpus_is_not_made_up_for,
     ]
 }
 
@@ -306,5 +308,39 @@ fn mistakes_get_a_cause_and_a_remedy() -> Outcome {
             .exits_with(status)
             .says(&[phrase]);
     }
+    Ok(())
+}
+
+fn a_setuid_program_is_said_to_be_left_out() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let count = || {
+        sandbox
+            .profiler("stat -e task-clock -- ./chain 200")
+            .succeeds()
+    };
+    assert!(!count().stderr.contains("setuid"));
+    sandbox.shell("chown nobody chain; chmod 4755 chain");
+    count().says(&["the counts leave out", "setuid"]);
+    Ok(())
+}
+
+fn time_on_other_cpus_is_not_made_up_for() -> Outcome {
+    need::tools(&["taskset"])?;
+    let sandbox = Sandbox::with("counted.c", "gcc -O2 -pthread")?;
+    let job =
+        "./counted wait 0; taskset -c 0 ./counted calls 1000; taskset -c 1 ./counted calls 300000";
+    let mut job = sandbox.command("sh").args(["-c", job]).start();
+    job.await_phrase("ready");
+    let words = format!(
+        "stat --json -e syscalls:sys_enter_getppid -C 0 -p {}",
+        job.pid()
+    );
+    let mut stat = sandbox.profiler(&words).env("RUST_LOG", "debug").start();
+    stat.await_phrase("counting has begun");
+    sandbox.shell(&format!(
+        "kill -USR1 $(cat /proc/{0}/task/{0}/children)",
+        job.pid()
+    ));
+    assert_eq!(counts(&stat.finish())["syscalls:sys_enter_getppid"], 1000);
     Ok(())
 }

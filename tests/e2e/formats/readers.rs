@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         perfs_own_script_has_perfs_own_totals,
         speedscope_shows_our_weights,
         the_firefox_profiler_shows_our_samples,
+        go_disassembles_a_program_at_a_fixed_address,
     ]
 }
 
@@ -199,5 +200,22 @@ fn the_firefox_profiler_shows_our_samples() -> Outcome {
             "{name}"
         );
     }
+    Ok(())
+}
+
+fn go_disassembles_a_program_at_a_fixed_address() -> Outcome {
+    need::tools(&["go"])?;
+    let sandbox = Sandbox::with("chain.c", "gcc -O2 -g -fno-pie -no-pie")?;
+    sandbox.record("-- ./chain 200");
+    sandbox.profiler("export -o copy.pb.gz").succeeds();
+    let listing = sandbox
+        .shell("go tool pprof -disasm leaf chain copy.pb.gz")
+        .stdout;
+    assert!(
+        listing
+            .lines()
+            .any(|row| row.contains("ms ") && row.contains("MOV")),
+        "{listing}"
+    );
     Ok(())
 }

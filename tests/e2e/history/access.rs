@@ -6,7 +6,10 @@ use super::{await_growth, start, with_workload};
 use crate::support::{CommandExt, Outcome, Running, Sandbox, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
-    tests![a_file_is_served_to_those_who_may_read_it, a_store_is_served_to_those_who_may_read_it]
+    tests![
+        a_file_is_served_to_those_who_may_read_it,
+        a_store_is_served_to_those_who_may_read_it
+    ]
 }
 
 const NOBODY: u32 = 65534;
@@ -14,7 +17,16 @@ const NOBODY: u32 = 65534;
 fn status_for(uid: u32, sandbox: &Sandbox, server: &Running, route: &str) -> String {
     let url = format!("{}{route}", server.printed().stdout.trim());
     let mut curl = sandbox.command("curl");
-    curl.args(["-qs", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_code}", &url]);
+    curl.args([
+        "-qs",
+        "--noproxy",
+        "*",
+        "-o",
+        "/dev/null",
+        "-w",
+        "%{http_code}",
+        &url,
+    ]);
     curl.uid(uid).gid(uid).succeeds().stdout
 }
 
@@ -24,10 +36,15 @@ fn a_file_is_served_to_those_who_may_read_it() -> Outcome {
     let sandbox = Sandbox::new();
     sandbox.shell("mkdir d; echo 'main;work 1' > d/app.txt; chmod 600 d/app.txt");
     let mut serve = sandbox.profiler("serve d/app.txt --listen 0");
-    let mut server = serve.envs([("SUDO_UID", "4242"), ("SUDO_GID", "4242")]).start();
+    let mut server = serve
+        .envs([("SUDO_UID", "4242"), ("SUDO_GID", "4242")])
+        .start();
     server.await_phrase("/\n");
     let status = |uid, route| status_for(uid, &sandbox, &server, route);
-    assert_eq!([0, 4242, NOBODY].map(|uid| status(uid, "")), ["200", "200", "403"]);
+    assert_eq!(
+        [0, 4242, NOBODY].map(|uid| status(uid, "")),
+        ["200", "200", "403"]
+    );
     for (change, expected) in [
         ("chmod 644 d/app.txt", "200"),
         ("chmod 700 d", "403"),

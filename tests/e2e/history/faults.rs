@@ -2,7 +2,10 @@
 
 use std::{env, io::Write, thread, time::Duration};
 
-use nix::{fcntl::{FcntlArg, fcntl}, sys::signal::Signal};
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::signal::Signal,
+};
 
 use super::{QUICKLY, await_growth, await_loss_in_metrics, hot_samples, with_workload};
 use crate::support::{CommandExt, Outcome, PROFILER, Test, need, tests};
@@ -12,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         kills_at_random_moments_never_damage_the_store,
         a_full_disk_costs_only_what_could_not_be_written,
         a_deleted_store_is_made_again_though_nobody_reads_the_log,
+        a_file_that_never_opens_stops_neither_the_others_nor_the_end,
     ]
 }
 
@@ -83,7 +87,10 @@ fn a_full_disk_costs_only_what_could_not_be_written() -> Outcome {
 fn a_deleted_store_is_made_again_though_nobody_reads_the_log() -> Outcome {
     let sandbox = with_workload()?;
     sandbox.shell("mkfifo full");
-    let pipe = std::fs::File::options().read(true).write(true).open(sandbox.path("full"));
+    let pipe = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open(sandbox.path("full"));
     let mut pipe = pipe.unwrap();
     let size = fcntl(&pipe, FcntlArg::F_GETPIPE_SZ).unwrap();
     pipe.write_all(&vec![b'x'; size as usize]).unwrap();
@@ -98,5 +105,28 @@ fn a_deleted_store_is_made_again_though_nobody_reads_the_log() -> Outcome {
     await_growth(&sandbox, "store");
     daemon.signal(Signal::SIGTERM);
     assert_eq!(daemon.finish().status, Some(0));
+    Ok(())
+}
+
+fn a_file_that_never_opens_stops_neither_the_others_nor_the_end() -> Outcome {
+    let sandbox = with_workload()?;
+    sandbox.add("withholder.c", "gcc -O2", "withholder")?;
+    sandbox.add("chain.c", "gcc -O2", "hung")?;
+    let mut hung = sandbox.command("./hung").arg("600000").start();
+    hung.await_phrase("ready");
+    let mut withholder = sandbox.command("./withholder").arg("hung").start();
+    withholder.await_phrase("ready");
+    let healthy = sandbox.command("./shares").args(["600000", "0"]).start();
+    let words = format!(
+        "{QUICKLY} --store store -p {},{}",
+        hung.pid(),
+        healthy.pid()
+    );
+    let mut daemon = sandbox.profiler(&words).start();
+    daemon.await_phrase("Recording");
+    (0..3).for_each(|_| await_growth(&sandbox, "store"));
+    daemon.signal(Signal::SIGTERM);
+    assert_eq!(daemon.finish().status, Some(0));
+    assert!(super::stacks(&sandbox, "store").of_comm("hung").total() > 0);
     Ok(())
 }

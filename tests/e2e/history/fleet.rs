@@ -155,15 +155,23 @@ fn two_shards_hold_exactly_what_was_spooled() -> Outcome {
 fn crashes_are_chosen_by_their_own_time(sandbox: &Sandbox, url: &str) {
     let run = |host: &str, script: &str| {
         let daemon = format!("daemon --store {url} --spool spool --host {host} --interval 1h");
-        sandbox.profiler(&format!("{daemon} -- sh -c")).arg(script).succeeds();
+        sandbox
+            .profiler(&format!("{daemon} -- sh -c"))
+            .arg(script)
+            .succeeds();
     };
     let since = super::now();
     run("quiet", "true");
-    run("crashing", "ulimit -c 0; sh -c 'kill $$'; sh -c 'kill -SEGV $$'; date +%s.%N > until; sleep 1");
+    run(
+        "crashing",
+        "ulimit -c 0; sh -c 'kill $$'; sh -c 'kill -SEGV $$'; date +%s.%N > until; sleep 1",
+    );
     let until = sandbox.shell("cat until").stdout;
     let crashes = format!("{url} --since {since} --until {until} --event crash");
     assert_eq!(stacks(sandbox, &crashes).total(), 1);
-    sandbox.profiler(&format!("export {crashes} -o crashes.pb.gz")).succeeds();
+    sandbox
+        .profiler(&format!("export {crashes} -o crashes.pb.gz"))
+        .succeeds();
     assert_eq!(stacks(sandbox, "crashes.pb.gz --host crashing").total(), 1);
 }
 

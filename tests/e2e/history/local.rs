@@ -173,7 +173,12 @@ fn a_daemon_goes_on_with_a_store_of_version_1() -> Outcome {
     for options in ["--retain 1m", ""] {
         (sandbox.profiler(&format!("daemon --store store {options} -- true"))).succeeds();
     }
-    assert_eq!(stacks(&sandbox, "store --host example").through("main;hot").total(), 47);
+    assert_eq!(
+        stacks(&sandbox, "store --host example")
+            .through("main;hot")
+            .total(),
+        47
+    );
     Ok(())
 }
 

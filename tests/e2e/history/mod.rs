@@ -86,7 +86,10 @@ fn await_metric(daemon: &Running, series: &str) {
 }
 
 fn await_loss_in_metrics(daemon: &Running, cause: &str) {
-    await_metric(daemon, &format!("profiler_losses_total{{cause=\"{cause}\"}}"));
+    await_metric(
+        daemon,
+        &format!("profiler_losses_total{{cause=\"{cause}\"}}"),
+    );
 }
 
 fn now() -> String {

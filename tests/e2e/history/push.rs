@@ -36,7 +36,10 @@ fn receive(listener: &TcpListener, status: &str) -> (String, Value) {
     stream.read_exact(&mut body).unwrap();
     stream
         .get_mut()
-        .write_all(format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{{}}").as_bytes())
+        .write_all(
+            format!("HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{{}}")
+                .as_bytes(),
+        )
         .unwrap();
     (head, serde_json::from_slice(&body).unwrap())
 }
@@ -126,6 +129,9 @@ fn a_busy_server_gets_the_interval_again_and_shows_in_metrics() -> Outcome {
     daemon.await_phrase("can push to Pyroscope again");
     receive(&listener, "400 Bad Request");
     super::await_loss_in_metrics(&daemon, "pyroscope_failed");
-    await_metric(&daemon, r#"profiler_sink_failures_total{sink="pyroscope"} 3"#);
+    await_metric(
+        &daemon,
+        r#"profiler_sink_failures_total{sink="pyroscope"} 3"#,
+    );
     Ok(())
 }

@@ -1,16 +1,17 @@
-//! A clock that steps and CPUs that come and go.
+//! A clock that steps, CPUs that come and go, and the packaged service.
 
 use std::fs;
 
 use nix::time::{ClockId, clock_gettime, clock_settime};
 
 use super::{await_growth, hot_samples, now, with_workload};
-use crate::support::{CommandExt, Outcome, Test, need, tests};
+use crate::support::{Cgroups, CommandExt, Outcome, PROFILER, Test, need, tests, wait_until};
 
 pub fn tests() -> Vec<Test> {
     tests![
         a_clock_step_loses_no_history,
-        a_cpu_that_returns_is_sampled_again
+        a_cpu_that_returns_is_sampled_again,
+        the_packaged_service_samples_and_probes_under_systemd,
     ]
 }
 
@@ -56,6 +57,41 @@ fn a_cpu_that_returns_is_sampled_again() -> Outcome {
             .args(["-c", state, "./shares", "600000", "0"])
             .start();
         await_growth(&sandbox, &format!("store --pid {}", workload.pid()));
+    }
+    Ok(())
+}
+
+/// systemd runs as the first process of a pid namespace, with no units but these.
+fn the_packaged_service_samples_and_probes_under_systemd() -> Outcome {
+    let sandbox = with_workload()?;
+    need::vm()?;
+    need::file("/lib/systemd/systemd")?;
+    let cgroups = Cgroups::new("systemd")?;
+    let packaging = concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging");
+    let cgroup = cgroups.1.display();
+    let script = format!(
+        "mkdir -p /opt/units/profiler.service.d; cp shares /opt; cp '{PROFILER}' /usr/bin/profiler
+         cd /opt/units; cp '{packaging}/profiler.service' .
+         cp '{packaging}/sys-admin.conf' profiler.service.d
+         printf '[Service]\\nStandardError=append:/opt/log\\nStandardOutput=null\\n' >profiler.service.d/log.conf
+         for name in sysinit basic; do echo '[Unit]' >$name.target; done
+         printf '[Unit]\\nWants=profiler.service\\n[Service]\\nStandardOutput=null\\nRestart=always\\n%s\\n' \\
+             'ExecStart=/bin/sh -c \"while /opt/shares 300 0; do :; done\"' >work.service
+         echo 'PROFILER_OPTIONS=--interval 500ms -e cpu-clock -e uprobe:/opt/shares:hot' >/etc/default/profiler
+         echo $$ >{cgroup}/cgroup.procs
+         exec unshare -pfmC --kill-child --mount-proc sh -ec '
+             mount -t tmpfs none /run; umount /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup
+             exec env -i container=test SYSTEMD_UNIT_PATH=/opt/units /lib/systemd/systemd --unit=work.service'"
+    );
+    sandbox.write("boot", script);
+    let systemd = sandbox.command("sh").args(["-e", "boot"]).start();
+    let store = "/var/lib/private/profiler/history";
+    for event in ["cpu-clock", "uprobe:/opt/shares:hot"] {
+        wait_until(event, || {
+            let log = fs::read_to_string("/opt/log").unwrap_or_default();
+            assert!(!log.contains("error"), "{log}\n{:?}", systemd.printed());
+            hot_samples(&sandbox, &format!("{store} --event {event}")) > 0
+        });
     }
     Ok(())
 }

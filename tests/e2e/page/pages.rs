@@ -81,7 +81,8 @@ fn the_page_works_in_chromium() -> Outcome {
 /// They differ only at their ends, or only in their arguments.
 fn long_names() -> String {
     let start = "validate_and_then_normalise_every_field_of_the_incoming_request_for_version";
-    let map = "store::Index<std::basic_string<char, std::char_traits<char>>>::look_up_by_primary_key";
+    let map =
+        "store::Index<std::basic_string<char, std::char_traits<char>>>::look_up_by_primary_key";
     let plain = (1..4).map(|version| format!("main;{start}_{version} {version}00\n"));
     let overloads = ["int", "long"].map(|key| format!("main;{map}(Context const&, {key}) 500\n"));
     plain.chain(overloads).collect()
@@ -109,7 +110,11 @@ fn delta() -> Vec<u8> {
     let mut profile = Vec::new();
     bytes::encode(1, &numbers(&[(1, 4), (2, 5)]), &mut profile);
     for (leaf, mib) in [(2, 4), (2, -1), (3, -1)] {
-        bytes::encode(2, &numbers(&[(1, leaf), (1, 1), (2, mib << 20)]), &mut profile);
+        bytes::encode(
+            2,
+            &numbers(&[(1, leaf), (1, 1), (2, mib << 20)]),
+            &mut profile,
+        );
     }
     for id in 1..4 {
         let mut location = numbers(&[(1, id)]);
@@ -128,7 +133,10 @@ fn each_figure_of_the_corpus_is_the_terminals() -> Outcome {
     let mut directories = vec![need::corpus()?];
     let mut files = Vec::new();
     while let Some(directory) = directories.pop() {
-        for path in fs::read_dir(directory).unwrap().map(|it| it.unwrap().path()) {
+        for path in fs::read_dir(directory)
+            .unwrap()
+            .map(|it| it.unwrap().path())
+        {
             if path.is_file() {
                 files.push(path.display().to_string());
             } else if !path.ends_with("expected") {

@@ -136,7 +136,10 @@ fn the_api_agrees_with_the_command_line() -> Outcome {
         format!("since={since}&until={until}&process=shares"),
     ] {
         let functions = json(&server, &format!("/api/v1/functions?{query}"));
-        assert_eq!(functions["rows"][0]["self_value"], report["rows"][0]["self_value"], "{query}");
+        assert_eq!(
+            functions["rows"][0]["self_value"], report["rows"][0]["self_value"],
+            "{query}"
+        );
     }
     let crashes = |query: &str| json(&server, &format!("/api/v1/crashes?{query}"));
     assert_eq!(crashes("signal=SIGSEGV")["total"], 2);

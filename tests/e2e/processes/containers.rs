@@ -5,7 +5,9 @@ use crate::support::{CommandExt, Outcome, PROFILER, Sandbox, Test, need, tests};
 pub fn tests() -> Vec<Test> {
     tests![
         the_inner_file_is_named_and_not_the_hosts,
-        the_profiler_works_inside_a_pid_namespace
+        the_profiler_works_inside_a_pid_namespace,
+        a_file_system_can_be_unmounted_after_its_last_program,
+        a_program_that_an_overlay_has_copied_up_keeps_its_names,
     ]
 }
 
@@ -59,5 +61,38 @@ fn the_profiler_works_inside_a_pid_namespace() -> Outcome {
             .through("leaf")
             .assert_through("main;outer;inner;leaf", 99.0);
     }
+    Ok(())
+}
+
+fn a_file_system_can_be_unmounted_after_its_last_program() -> Outcome {
+    need::tools(&["unshare", "mount"])?;
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    // Read-only, since a file that could be written over is copied and not held.
+    sandbox.write(
+        "job",
+        "mkdir place; mount -t tmpfs none place; cp chain place; mount -o remount,ro place
+         place/chain 200
+         for try in $(seq 300); do umount place 2>/dev/null && exit; sleep 0.2; done; exit 1",
+    );
+    let mut unshare = sandbox.command("unshare");
+    unshare
+        .args(["-m", PROFILER, "record", "--", "sh", "-e", "job"])
+        .succeeds();
+    let all = sandbox.folded().of_comm("chain");
+    all.assert_through("main;outer;inner;leaf", 90.0);
+    Ok(())
+}
+
+fn a_program_that_an_overlay_has_copied_up_keeps_its_names() -> Outcome {
+    need::tools(&["unshare", "mount", "chroot"])?;
+    let sandbox = Sandbox::with("chain.c", "gcc -O2 -static")?;
+    sandbox.write(
+        "job",
+        "mkdir layers root; mount -t tmpfs none layers; cd layers; mkdir low up work; cp ../chain low
+         mount -t overlay -o lowerdir=low,upperdir=up,workdir=work none ../root
+         chmod 700 ../root/chain; chroot ../root /chain 200",
+    );
+    let all = sandbox.record("-- unshare -m sh -e job").of_comm("chain");
+    all.assert_through("main;outer;inner;leaf", 90.0);
     Ok(())
 }

@@ -11,7 +11,7 @@ pub fn tests() -> Vec<Test> {
         a_deleted_or_replaced_program_keeps_its_names,
         a_file_rewritten_in_place_is_another_file,
         a_program_with_no_path_is_named,
-        damaged_unwind_data_costs_only_that_stack,
+        damaged_unwind_data_is_done_without,
         descriptors_level_off_while_programs_come_and_go,
     ]
 }
@@ -40,7 +40,7 @@ fn a_file_rewritten_in_place_is_another_file() -> Outcome {
     )?;
     sandbox.write("job", "./chain 100; cat other >chain; ./chain 300");
     let all = sandbox.record("-- sh job").of_comm("chain");
-    // The first build may be gone before it is named, but must not get the second's names.
+    assert!(all.percent(&all.through("inner;leaf")) > 15.0, "{all}");
     let share = all.percent(&all.through("inner;fern"));
     assert!((65.0..82.0).contains(&share), "{all}");
     Ok(())
@@ -55,7 +55,7 @@ fn a_program_with_no_path_is_named() -> Outcome {
     Ok(())
 }
 
-fn damaged_unwind_data_costs_only_that_stack() -> Outcome {
+fn damaged_unwind_data_is_done_without() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     let mut program = fs::read(sandbox.path("chain")).unwrap();
     // The first CIE's version and augmentation mark the start of `.eh_frame`.
@@ -70,11 +70,9 @@ fn damaged_unwind_data_costs_only_that_stack() -> Outcome {
     let all = sandbox.record("-- sh job");
     all.of_comm("chain")
         .assert_through("main;outer;inner;leaf", 90.0);
+    // Its instructions tell as much as the data did.
     let damaged = all.of_comm("damaged");
-    assert!(
-        damaged.percent(&damaged.through("leaf").through("[truncated]")) > 90.0,
-        "{damaged}"
-    );
+    damaged.assert_through("main;outer;inner;leaf", 90.0);
     let losses = &sandbox.profiler("report --json").succeeds().json()["losses"];
     let cut: u64 = losses
         .as_object()

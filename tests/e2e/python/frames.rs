@@ -11,6 +11,9 @@ pub fn tests() -> Vec<Test> {
         deep_recursion_is_whole_up_to_the_limit_and_then_marked,
         a_broken_chain_gives_native_stacks_and_is_counted,
         shares_agree_with_the_threads_own_clock,
+        the_stubs_of_x_perf_change_nothing,
+        a_greenlets_stack_is_whole_from_its_entry,
+        a_script_that_was_edited_under_its_process_is_said_to_be,
     ]
 }
 
@@ -134,3 +137,59 @@ fn shares_agree_with_the_threads_own_clock() -> Outcome {
     }
     Ok(())
 }
+
+fn the_stubs_of_x_perf_change_nothing() -> Outcome {
+    let sandbox = with_script()?;
+    sandbox.write(
+        "hot.py",
+        format!("{BURN}def outer(): burn()\nouter()\nimport os; print(os.getpid())"),
+    );
+    for version in ["3.12", "3.13", "3.14"] {
+        let words = format!("record -- {} -X perf hot.py", super::python(version)?);
+        let pid = sandbox.profiler(&words).succeeds().stdout;
+        std::fs::remove_file(format!("/tmp/perf-{}.map", pid.trim())).unwrap();
+        let burning = sandbox.folded().through("burn");
+        burning.assert_whole(97.0);
+        assert!(!burning.to_string().contains("py::"), "{burning}");
+    }
+    Ok(())
+}
+
+fn a_greenlets_stack_is_whole_from_its_entry() -> Outcome {
+    let sandbox = with_script()?;
+    let script = "import greenlet
+def job(): main.switch(); burn()
+def start(depth): return list(map(start, [depth - 1])) if depth else child.switch()
+main, child = greenlet.getcurrent(), greenlet.greenlet(job)
+start(5); child.switch()";
+    sandbox.write("hot.py", format!("{BURN}{script}"));
+    let burning = sandbox
+        .record(&format!("-- {SYSTEM} hot.py"))
+        .through("burn");
+    burning.assert_through("job;burn", 97.0);
+    let beyond = burning.only(|stack| !stack[1].contains("greenlet"));
+    assert!(burning.percent(&beyond) < 3.0, "{beyond}");
+    Ok(())
+}
+
+fn a_script_that_was_edited_under_its_process_is_said_to_be() -> Outcome {
+    let sandbox = with_script()?;
+    let script = format!("{BURN}burn(); print('ready', flush=True)\nwhile True: burn()");
+    sandbox.write("hot.py", &script);
+    let mut running = sandbox.command(SYSTEM).arg("hot.py").start();
+    running.await_phrase("ready");
+    let warnings = || {
+        sandbox.record(&format!("-p {} --duration 0.3", running.pid()));
+        sandbox.profiler("annotate -s burn").succeeds().stderr
+    };
+    assert_eq!(warnings(), "");
+    sandbox.write("hot.py", format!("\n\n{script}"));
+    assert!(warnings().contains("hot.py changed after its process started"));
+    Ok(())
+}
+
+const BURN: &str = "import time
+def burn():
+    end = time.thread_time() + 0.3
+    while time.thread_time() < end: sum(range(1000))
+";

@@ -4,9 +4,11 @@ mod builds;
 mod frames;
 mod modes;
 
-use std::{env, path::PathBuf};
-
-use crate::support::{Folded, Sandbox, Skip, Test, need, workload_source};
+use crate::support::{
+    Folded, Sandbox, Skip, Test,
+    need::{self, installed},
+    workload_source,
+};
 
 const SYSTEM: &str = "/usr/bin/python3";
 const CHAIN: &str = "repeat;root;middle;leaf";
@@ -24,24 +26,6 @@ fn with_script() -> Result<Sandbox, Skip> {
     let sandbox = Sandbox::new();
     sandbox.install(workload_source("script.py"), "script.py");
     Ok(sandbox)
-}
-
-/// A file that `cargo xtask test` has installed from conda-forge.
-fn installed(path: &str) -> Result<String, Skip> {
-    let usual = || {
-        env::home_dir()
-            .unwrap_or_default()
-            .join(".cache/profiler-tools")
-    };
-    let path = env::var_os("PROFILER_TEST_TOOLS")
-        .map_or_else(usual, PathBuf::from)
-        .join(path);
-    if !path.exists() && need::tools(&["micromamba"]).is_err() {
-        return Err(Skip::Unobtainable(
-            "a Python from conda-forge (install micromamba)".into(),
-        ));
-    }
-    need::file(&path).map(|()| path.display().to_string())
 }
 
 fn python(version: &str) -> Result<String, Skip> {

@@ -30,7 +30,8 @@ fn it_starts_with_the_state_that_we_were_given() -> Outcome {
     let sandbox = Sandbox::new();
     let odd = "ulimit -Sn 200; umask 027; exec 7</dev/null <&- nice -n 3 \
         env -i --ignore-signal=PIPE,INT,CHLD --block-signal=CHLD,TERM Z=1 A=2 PATH=/usr/bin:/bin";
-    let state = "grep -hE ^(Sig[BIC]|Umask|Max|prio) /proc/self/status /proc/self/limits /proc/self/sched";
+    let state =
+        "grep -hE ^(Sig[BIC]|Umask|Max|prio) /proc/self/status /proc/self/limits /proc/self/sched";
     for (words, look) in [
         ("record --no-runtime-hints", "env"),
         ("record", state),

@@ -5,6 +5,7 @@ mod faults;
 mod launching;
 mod measures;
 mod privileges;
+mod secrets;
 mod stopping;
 mod targets;
 mod vm;
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         stopping::tests(),
         launching::tests(),
         awkward::tests(),
+        secrets::tests(),
         faults::tests(),
         privileges::tests(),
         vm::tests(),

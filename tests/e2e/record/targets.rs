@@ -9,6 +9,9 @@ pub fn tests() -> Vec<Test> {
         the_whole_machine_is_the_default_and_leaves_out_idle_time,
         cpus_are_filtered,
         a_cgroup_brings_its_descendants_and_labels,
+        workers_that_already_run_are_followed_by_id_or_name,
+        a_user_brings_those_that_start_later_too,
+        a_cgroup_that_is_made_again_is_followed,
     ]
 }
 
@@ -138,6 +141,70 @@ fn a_cgroup_brings_its_descendants_and_labels() -> Outcome {
             && row.contains("0123456789ab")
             && row.contains(&unit)),
         "{table}"
+    );
+    Ok(())
+}
+
+fn workers_that_already_run_are_followed_by_id_or_name() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let name = format!("master-{}", std::process::id());
+    sandbox.install("/bin/sh", &name);
+    let mut master = sandbox.command(format!("./{name}"));
+    let mut master = master.args(["-c", "./chain 100000; true"]).start();
+    master.await_phrase("ready");
+    let other = spinner(&sandbox, "other", "exec");
+    let sampled = |list: &str, more: &str| {
+        let mut record = sandbox.profiler(&format!("record --duration 0.3 {more} -p"));
+        record.arg(list).succeeds();
+        comms(&sandbox.folded()).join(" ")
+    };
+    let both = format!("{}\n{}\n", master.pid(), other.pid());
+    assert_eq!(sampled(&name, ""), "chain");
+    assert_eq!(sampled(&both, ""), "chain other");
+    assert_eq!(sampled(&both, "--no-inherit"), "other");
+
+    let cpu_ns = |more: &str| {
+        let words = format!("stat --json -e task-clock --duration 0.2 -p {name} {more}");
+        sandbox.profiler(&words).succeeds().json()["events"][0]["count"].as_u64()
+    };
+    assert!(cpu_ns("") > Some(0) && cpu_ns("--no-inherit") == Some(0));
+    let mut nobody = sandbox.profiler("record -p");
+    nobody.arg("").exits_with(2).says(&["names no process"]);
+    let mut unknown = sandbox.profiler("record -p no-such-program");
+    unknown
+        .exits_with(1)
+        .says(&["no running process is called"]);
+    Ok(())
+}
+
+fn a_user_brings_those_that_start_later_too() -> Outcome {
+    need::tools(&["setpriv"])?;
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let user = 3_000_000 + std::process::id();
+    let become_user = format!("setpriv --reuid {user}");
+    let _running = [
+        spinner(&sandbox, "early", &format!("exec {become_user}")),
+        spinner(&sandbox, "roots", "exec"),
+    ];
+    let all = sandbox.record(&format!("-u {user} -F 999 -- {become_user} ./chain 200"));
+    let mut found = comms(&all);
+    found.retain(|comm| *comm != "setpriv");
+    assert_eq!(found, ["chain", "early"]);
+    Ok(())
+}
+
+fn a_cgroup_that_is_made_again_is_followed() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let cgroups = Cgroups::new("profiler-restarted")?;
+    let unit = cgroups.1.display();
+    sandbox.install(sandbox.path("chain"), "restarted");
+    let run = |name| format!("sh -c 'echo $$ >{unit}/cgroup.procs; exec ./{name} 200'");
+    let restart = format!("rmdir {unit}; mkdir {unit}");
+    sandbox.write("job", [run("chain"), restart, run("restarted")].join("\n"));
+    let all = sandbox.record(&format!("--cgroup {unit} -F 999 -- sh -e job"));
+    assert!(
+        all.of_comm("chain").total() > 50 && all.of_comm("restarted").total() > 50,
+        "{all}"
     );
     Ok(())
 }

@@ -19,21 +19,26 @@ pub fn tests() -> Vec<Test> {
         the_table_agrees_with_dwarf,
         an_unknown_table_costs_one_note,
         a_damaged_table_never_fails_a_report,
+        the_newest_go_has_its_inlined_calls_and_can_be_probed_when_stripped,
     ]
 }
 
 /// A sandbox that holds `source`, built, as `app`.
 fn built(source: &str, flags: &[&str]) -> Result<Sandbox, Skip> {
     need::tools(&["go"])?;
+    Ok(built_by("go", source, flags))
+}
+
+fn built_by(go: &str, source: &str, flags: &[&str]) -> Sandbox {
     let sandbox = Sandbox::new();
-    let mut go = sandbox.command("go");
+    let mut go = sandbox.command(go);
     go.env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go"))
         .env("GOTOOLCHAIN", "local");
     go.args(["build", "-o", "app"])
         .args(flags)
         .arg(workload_source(source))
         .succeeds();
-    Ok(sandbox)
+    sandbox
 }
 
 /// `app`, and where its `.gopclntab` is in it.
@@ -149,5 +154,21 @@ fn a_damaged_table_never_fails_a_report() -> Outcome {
             "{ran:#?}"
         );
     }
+    Ok(())
+}
+
+fn the_newest_go_has_its_inlined_calls_and_can_be_probed_when_stripped() -> Outcome {
+    need::root()?;
+    let sandbox = built_by(
+        &need::installed("go-1.27/bin/go")?,
+        "hot.go",
+        &["-ldflags=-s -w"],
+    );
+    let stacks = sandbox.record("-- ./app");
+    stacks.assert_through("main.middle;main.leaf;main.inner", 30.0);
+    assert_eq!(
+        sandbox.record("-e uprobe:./app:main.leaf -- ./app").total(),
+        50_000
+    );
     Ok(())
 }

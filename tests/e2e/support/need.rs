@@ -50,3 +50,21 @@ pub fn corpus() -> Result<PathBuf, Skip> {
     let missing = || Skip::Unobtainable("the import corpus (set PROFILER_TEST_CORPUS)".into());
     corpus.is_dir().then_some(corpus).ok_or_else(missing)
 }
+
+/// A file that `cargo xtask test` has installed from conda-forge.
+pub fn installed(path: &str) -> Result<String, Skip> {
+    let usual = || {
+        env::home_dir()
+            .unwrap_or_default()
+            .join(".cache/profiler-tools")
+    };
+    let path = env::var_os("PROFILER_TEST_TOOLS")
+        .map_or_else(usual, PathBuf::from)
+        .join(path);
+    if !path.exists() && tools(&["micromamba"]).is_err() {
+        return Err(Skip::Unobtainable(
+            "a program from conda-forge (install micromamba)".into(),
+        ));
+    }
+    file(&path).map(|()| path.display().to_string())
+}

@@ -78,9 +78,10 @@ fn a_silent_server_costs_one_wait() -> Outcome {
     let mut record = sandbox.profiler("record -- sh -c");
     with_server(record.arg("./app; ./other"), &sandbox, &url).env("DEBUGINFOD_TIMEOUT", "1");
     sandbox.install(crate::support::compile("inlined.c", "gcc -O1")?, "other");
-    record
-        .succeeds()
-        .says(&["sending build ids to the debuginfod server", "failed: timeout"]);
+    record.succeeds().says(&[
+        "sending build ids to the debuginfod server",
+        "failed: timeout",
+    ]);
     sandbox
         .folded()
         .of_comm("other")
@@ -119,7 +120,9 @@ fn a_cache_in_a_users_home_stays_theirs() -> Outcome {
         "install -D kept/app.debug served/buildid/{id}/debuginfo; install -d -o 4242 cache"
     ));
     let url = format!("file://{}", sandbox.path("served").display());
-    let export = |urls: &str| with_server(&mut sandbox.profiler("export asked.pb"), &sandbox, urls).succeeds();
+    let export = |urls: &str| {
+        with_server(&mut sandbox.profiler("export asked.pb"), &sandbox, urls).succeeds()
+    };
     let refused = export(&format!("ima:enforcing {url}"));
     assert!(!refused.stdout.contains("outer;middle;inner"));
     assert!(export(&url).stdout.contains("outer;middle;inner"));

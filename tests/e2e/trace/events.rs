@@ -12,6 +12,7 @@ pub fn tests() -> Vec<Test> {
         a_summary_counts_by_program,
         our_own_output_is_not_traced,
         mistakes_name_what_was_meant,
+        a_field_called_pid_is_reached_by_its_prefix,
     ]
 }
 
@@ -90,5 +91,21 @@ fn mistakes_name_what_was_meant() -> Outcome {
     need::root()?;
     refused("trace syscall true", "did you mean syscalls?");
     refused("trace page-faults true", "profiler record -T");
+    Ok(())
+}
+
+fn a_field_called_pid_is_reached_by_its_prefix() -> Outcome {
+    let sandbox = with("counted")?;
+    sandbox.write("job", "./counted & echo $!; wait");
+    let mut record = sandbox.profiler("record -T -e sched:sched_process_exit -- sh job");
+    let pid = record.succeeds().stdout;
+    let words = format!("report --stdio --sort field.pid --label field.pid={pid}");
+    let table = sandbox.profiler(&words).succeeds().stdout;
+    assert!(
+        table
+            .lines()
+            .any(|row| row.contains("100.00%") && row.contains(pid.trim())),
+        "{table}"
+    );
     Ok(())
 }

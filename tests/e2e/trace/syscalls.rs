@@ -25,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         an_interrupt_ends_a_flood_with_whole_lines,
         an_interrupt_does_not_wait_for_a_stalled_reader,
         a_closed_pipe_costs_neither_the_recording_nor_the_status,
+        an_interrupted_sleep_is_not_shown_with_the_time_that_was_left,
     ]
 }
 
@@ -92,23 +93,21 @@ fn arguments_and_results_are_decoded() -> Outcome {
     let ran = with("caller")?
         .profiler("trace syscalls -- ./caller varied")
         .succeeds();
-    ran.says(
-        &[
-            r#"execve("./caller", ["./caller", "varied"], 0x"#,
-            r#"openat(AT_FDCWD, "no\u{1b}such", O_RDONLY|O_CLOEXEC) = -1 ENOENT (No such file"#,
-            r#"openat(AT_FDCWD, "made", O_WRONLY|O_CREAT, 0640) = "#,
-            ", 40) = 40",
-            r#"rename("made", "moved") = 0"#,
-            r#", "hi\n", 3) = 3"#,
-            r#", "hi\n", 64) = 3"#,
-            "mmap(NULL, 12288, PROT_READ|PROT_WRITE, MAP_PRIVATE|MAP_ANONYMOUS, -1, 0) = 0x",
-            "socket(AF_INET, SOCK_DGRAM|SOCK_CLOEXEC, 0)",
-            ", 127.0.0.1:0, 16) = 0",
-            "getpgid(pid=0) = ",
-            "clock_nanosleep(CLOCK_REALTIME, 0, 0.300000000s, NULL) = 0",
-            "exit_group(0) = ?",
-        ],
-    );
+    ran.says(&[
+        r#"execve("./caller", ["./caller", "varied"], 0x"#,
+        r#"openat(AT_FDCWD, "no\u{1b}such", O_RDONLY|O_CLOEXEC) = -1 ENOENT (No such file"#,
+        r#"openat(AT_FDCWD, "made", O_WRONLY|O_CREAT, 0640) = "#,
+        ", 40) = 40",
+        r#"rename("made", "moved") = 0"#,
+        r#", "hi\n", 3) = 3"#,
+        r#", "hi\n", 64) = 3"#,
+        "mmap(NULL, 12288, PROT_READ|PROT_WRITE, MAP_PRIVATE|MAP_ANONYMOUS, -1, 0) = 0x",
+        "socket(AF_INET, SOCK_DGRAM|SOCK_CLOEXEC, 0)",
+        ", 127.0.0.1:0, 16) = 0",
+        "getpgid(pid=0) = ",
+        "clock_nanosleep(CLOCK_REALTIME, 0, 0.300000000s, NULL) = 0",
+        "exit_group(0) = ?",
+    ]);
     Ok(())
 }
 
@@ -251,5 +250,16 @@ fn a_long_trace_is_recorded_whole() -> Outcome {
         report["samples"].as_u64().unwrap() + lost.sum::<u64>(),
         120_000
     );
+    Ok(())
+}
+
+fn an_interrupted_sleep_is_not_shown_with_the_time_that_was_left() -> Outcome {
+    need::root()?;
+    need::tools(&["perl"])?;
+    let sandbox = crate::support::Sandbox::new();
+    let ran = (sandbox.profiler("trace syscalls --syscall clock_nanosleep -- perl -e"))
+        .arg("$SIG{ALRM} = sub {}; alarm 1; sleep 100")
+        .succeeds();
+    ran.says(&["clock_nanosleep(CLOCK_REALTIME, 0, 0x"]);
     Ok(())
 }

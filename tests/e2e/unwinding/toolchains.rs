@@ -9,7 +9,9 @@ pub fn tests() -> Vec<Test> {
         rust_is_whole,
         frame_pointers_do_without_unwind_data,
         a_file_without_section_headers_keeps_its_depth,
-        with_neither_the_stack_is_marked,
+        with_neither_the_instructions_give_the_callers,
+        assembly_below_frame_pointers_has_its_true_caller,
+        the_caller_of_generated_code_is_found_on_the_stack,
         a_32_bit_process_is_marked,
     ]
 }
@@ -108,20 +110,38 @@ fn a_file_without_section_headers_keeps_its_depth() -> Outcome {
     Ok(())
 }
 
-fn with_neither_the_stack_is_marked() -> Outcome {
-    let sandbox = Sandbox::with(
-        "recursion.c",
-        "gcc -O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables",
-    )?;
-    let spinning = sandbox.record("-- ./recursion 5 200").through("spin");
-    assert!(
-        spinning.total() > 0 && spinning.whole().total() == 0,
-        "{spinning}"
-    );
-    assert!(
-        sandbox.profiler("report --json").succeeds().json()["losses"]["cut_no_unwind_data"]
-            .is_u64()
-    );
+fn with_neither_the_instructions_give_the_callers() -> Outcome {
+    let without_data = "-O2 -fomit-frame-pointer -fno-asynchronous-unwind-tables";
+    for compiler in ["gcc", "clang", "musl-gcc -static"] {
+        let sandbox = Sandbox::with("chain.c", &format!("{compiler} {without_data}"))?;
+        let all = sandbox.record("-- ./chain 200").through("leaf");
+        all.assert_through(CHAIN, 100.0);
+    }
+    Ok(())
+}
+
+/// The assembly leaves `rbp` alone, so following that would skip its caller and leave no mark.
+fn assembly_below_frame_pointers_has_its_true_caller() -> Outcome {
+    let sandbox = Sandbox::with("frameless.c", "gcc -O2 -fno-omit-frame-pointer")?;
+    let all = sandbox.record("-- ./frameless assembly");
+    all.through("by_hand")
+        .assert_through("main;caller;by_hand", 100.0);
+    Ok(())
+}
+
+fn the_caller_of_generated_code_is_found_on_the_stack() -> Outcome {
+    for line in ["gcc -O2", "gcc -O2 -fno-omit-frame-pointer"] {
+        let sandbox = Sandbox::with("frameless.c", line)?;
+        let all = sandbox.record("-- ./frameless generated");
+        let generated = all.only(|stack| stack.last().unwrap().starts_with("[jit]"));
+        generated.assert_through("main;caller", 99.0);
+        // With nothing to find, the stack is marked.
+        let lost = sandbox.record("-- ./frameless far");
+        let lost = lost.only(|stack| stack.last().unwrap().starts_with("[jit]"));
+        assert!(lost.percent(&lost.whole()) < 1.0, "{lost}");
+        let losses = &sandbox.profiler("report --json").succeeds().json()["losses"];
+        assert!(losses["cut_no_unwind_data"].is_u64(), "{losses}");
+    }
     Ok(())
 }
 

@@ -15,6 +15,7 @@ pub fn tests() -> Vec<Test> {
         moved_and_edited_sources_are_noticed,
         another_build_is_never_disassembled,
         stripped_code_is_shown_as_instructions,
+        a_directory_with_a_latin_1_name_is_found_again,
     ]
 }
 
@@ -126,5 +127,17 @@ fn stripped_code_is_shown_as_instructions() -> Outcome {
         listing.contains("<clock_gettime@plt>") && listing.contains(" ret"),
         "{listing}"
     );
+    Ok(())
+}
+
+fn a_directory_with_a_latin_1_name_is_found_again() -> Outcome {
+    let sandbox = with_shares()?;
+    sandbox.write(
+        "job",
+        r"d=$(printf 'caf\351'); mkdir $d; mv shares $d; exec $d/shares 100 0",
+    );
+    sandbox.record("-- sh -e job");
+    let listing = sandbox.profiler("annotate -s hot --asm").succeeds().stdout;
+    assert!(listing.contains("the hot line"), "{listing}");
     Ok(())
 }

@@ -16,6 +16,7 @@ pub fn tests() -> Vec<Test> {
         a_new_caller_fails_only_the_gate_on_totals,
         markdown_keeps_names_as_text,
         an_empty_side_and_unlike_events_are_refused,
+        compare_names_what_grew_and_passes_what_did_not,
     ]
 }
 
@@ -155,9 +156,15 @@ fn a_new_caller_fails_only_the_gate_on_totals() -> Outcome {
     run("--fail-above 0").succeeds();
     let failed = run("--fail-above-total 5 --json").exits_with(1);
     let diff = failed.says(&["with its callees", "audit (+18.18)"]).json();
-    assert_eq!(diff["findings"][0]["stack"], serde_json::json!(["main", "audit"]));
+    assert_eq!(
+        diff["findings"][0]["stack"],
+        serde_json::json!(["main", "audit"])
+    );
     let table = rows(&run("--children --fail-above-total 19").succeeds().stdout);
-    assert!(table.contains(&"0.00% 18.18% +18.18 * 0 800 +800 [.] audit".into()), "{table:#?}");
+    assert!(
+        table.contains(&"0.00% 18.18% +18.18 * 0 800 +800 [.] audit".into()),
+        "{table:#?}"
+    );
     Ok(())
 }
 
@@ -182,8 +189,29 @@ fn an_empty_side_and_unlike_events_are_refused() -> Outcome {
     sandbox.write("other", "main;rest 5\n");
     let mut empty = sandbox.profiler("diff other after --focus hot");
     empty.exits_with(1).says(&["no samples of other"]);
-    sandbox.write("faults", "app 7 1.0: 1 page-faults:\n\t400000 main (/app)\n\n");
+    sandbox.write(
+        "faults",
+        "app 7 1.0: 1 page-faults:\n\t400000 main (/app)\n\n",
+    );
     let mut unlike = sandbox.profiler("diff before faults");
-    unlike.exits_with(1).says(&["unlike things", "faults has page-faults"]);
+    unlike
+        .exits_with(1)
+        .says(&["unlike things", "faults has page-faults"]);
+    Ok(())
+}
+
+fn compare_names_what_grew_and_passes_what_did_not() -> Outcome {
+    let sandbox = super::with_shares()?;
+    let compare = |new: &str| {
+        let mut compare = sandbox.profiler("compare -q -r 3 --fail-above 10 --json");
+        compare.args(["./shares 60 60", new]);
+        compare
+    };
+    let slower = compare("./shares 120 60").exits_with(1).json();
+    assert_eq!(slower["rows"][0]["symbol"], "hot", "{slower:#}");
+    compare("./shares 60 20").succeeds();
+    compare("./shares 60 60; exit 3")
+        .exits_with(1)
+        .says(&["failed with status 3"]);
     Ok(())
 }

@@ -46,7 +46,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         let line = format!("profiler trace syscalls -- {dd}");
         let seconds = seconds(bench, bench.command(&line))?;
         let total = began.elapsed().as_secs_f64();
-        let lines = lines_of(bench)?.filter(|line| line.contains(") = ")).count() as f64;
+        let lines = lines_of(bench)?
+            .filter(|line| line.contains(") = "))
+            .count() as f64;
         let mut add = |column, value| table.add("profiler trace syscalls", column, value);
         add("Calls made a second", f64::from(2 * BYTES) / seconds);
         add("Lines written a second", lines / total);

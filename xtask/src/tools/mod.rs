@@ -61,12 +61,20 @@ pub const PYTHONS: [Tool; 3] = [
     Conda("python-3.14", "python=3.14"),
 ];
 
+pub const NEWEST_GO: Tool = Conda("go-1.27", "go-nocgo=1.27");
+
 /// Real programs that the tests profile, and the peers that they compare us with.
 pub const TESTS: &[Tool] = &[
     Debian("/usr/bin/python3", "python3"),
     Debian("/usr/lib/x86_64-linux-gnu/libjemalloc.so.2", "libjemalloc2"),
-    Debian("/usr/lib/x86_64-linux-gnu/libmimalloc.so.2", "libmimalloc2.0"),
-    Debian("/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4", "libtcmalloc-minimal4"),
+    Debian(
+        "/usr/lib/x86_64-linux-gnu/libmimalloc.so.2",
+        "libmimalloc2.0",
+    ),
+    Debian(
+        "/usr/lib/x86_64-linux-gnu/libtcmalloc_minimal.so.4",
+        "libtcmalloc-minimal4",
+    ),
     Debian("/usr/share/doc/libc6-dbg", "libc6-dbg"),
     Debian("bpftool", "bpftool"),
     Debian("chromium", "chromium"),
@@ -105,9 +113,11 @@ pub const TESTS: &[Tool] = &[
     NodeProgram("speedscope", "speedscope@1.25.0"),
     Crate("inferno-collapse-perf", "inferno@0.12.8"),
     Python("chdb"),
+    Python("greenlet"),
     PYTHONS[0],
     PYTHONS[1],
     PYTHONS[2],
+    NEWEST_GO,
 ];
 
 pub const VM: &[Tool] = &[

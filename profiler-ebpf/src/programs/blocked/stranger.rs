@@ -59,6 +59,7 @@ pub fn in_target(task: Task) -> Option<Ids> {
         filter::PROCESSES => target::is_marked(ids.pid),
         filter::THREADS => target::is_marked(ids.tid),
         filter::CGROUP => Cgroup::of(task).is_within(entry(&SWEEP, 0)?.cgroup),
+        filter::USER => target::is_of_user(task, ids),
         _ => true,
     };
     let is_other = ids.tid != 0 && ids.pid != fresh(&SETTINGS.own_pid);

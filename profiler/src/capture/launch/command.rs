@@ -99,7 +99,9 @@ impl Command {
     /// Takes the processes that the capture followed. If the command has ended and some of them
     /// have not, it gives a note.
     pub fn leaves(&self, followed: Vec<u32>) -> Option<String> {
-        let others = followed.into_iter().filter(|&pid| pid != self.pid.as_raw() as u32);
+        let others = followed
+            .into_iter()
+            .filter(|&pid| pid != self.pid.as_raw() as u32);
         let known = Vec::from_iter(others.filter_map(Member::find));
         let pids = Vec::from_iter(known.iter().take(8).map(|it| it.pid.to_string())).join(",");
         self.state.send_modify(|state| state.known = known);

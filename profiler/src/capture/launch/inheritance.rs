@@ -105,7 +105,11 @@ pub fn let_go_of_pipes(kept: &[c_int]) {
     let Ok(null) = File::options().read(true).write(true).open("/dev/null") else {
         return;
     };
-    for entry in fs::read_dir("/proc/self/fd").into_iter().flatten().flatten() {
+    for entry in fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
         let kind = fs::metadata(entry.path()).map(|it| it.file_type());
         if let Some(Ok(fd)) = entry.file_name().to_str().map(str::parse)
             && !kept.contains(&fd)

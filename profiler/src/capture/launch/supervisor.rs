@@ -25,11 +25,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{
-    Inheritance, TimeLimit,
-    inheritance::bit,
-    witness::Witness,
-};
+use super::{Inheritance, TimeLimit, inheritance::bit, witness::Witness};
 use crate::capture::{
     family::{self, Member},
     stop::Signals,

@@ -38,7 +38,7 @@ impl Ledger {
         };
         match report {
             None => return false,
-            Some(Report::Opened(identity, opened)) => self.take_opened(identity, *opened),
+            Some(Report::Opened(identity, opened)) => self.take_opened(identity, opened),
             Some(Report::Finished(finished)) => self.take_finished(finished),
             Some(Report::Interpreter(build)) => self.new_interpreters.push(build.into()),
             Some(Report::Lost(witnesses)) => self.doubt(&witnesses),

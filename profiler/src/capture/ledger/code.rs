@@ -61,7 +61,7 @@ pub struct Holdings {
 
 pub(super) enum Opened {
     File {
-        file: MappedFile,
+        file: Box<MappedFile>,
         pins_a_mount: bool,
         shift: u64,
         python: Option<Build>,
@@ -167,7 +167,7 @@ impl Ledger {
         self.holdings.opening.insert(identity, watch);
         self.errands.run(move || {
             pulse.begin();
-            Some(Report::Opened(identity, Box::new(open(&files, &sighting))))
+            Some(Report::Opened(identity, open(&files, &sighting)))
         });
     }
 
@@ -189,7 +189,7 @@ impl Ledger {
                 },
             ) => {
                 log::trace!("opened {}", file.path.display());
-                loan.put(file);
+                loan.put(*file);
                 holding.pins_a_mount.set(pins_a_mount);
                 holding.shift.set(shift);
                 let python = python.map(|build| holding.python.get_or_init(|| build.into()));
@@ -259,7 +259,7 @@ fn open(files: &Files, sighting: &Sighting) -> Opened {
                 _ => 0,
             },
             python: Build::of(&file),
-            file,
+            file: file.into(),
         },
         Err(error) => Opened::Nothing {
             error,

@@ -19,7 +19,7 @@ use crate::{process::Witness, runtime::python::Build};
 const MAX_THREADS: usize = 512;
 
 pub(super) enum Report {
-    Opened(FileIdentity, Box<Opened>),
+    Opened(FileIdentity, Opened),
     Finished(Finished),
     Interpreter(Build),
     Lost(Vec<Witness>),
@@ -81,6 +81,8 @@ impl Errands {
 impl Drop for Errands {
     /// Waits for no thread, since one may never end.
     fn drop(&mut self) {
-        self.pool.take().map(Runtime::shutdown_background);
+        if let Some(pool) = self.pool.take() {
+            pool.shutdown_background();
+        }
     }
 }

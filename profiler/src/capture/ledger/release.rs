@@ -84,7 +84,9 @@ impl Ledger {
         }
         self.unwinder.forget();
         for mut farewell in mem::take(&mut self.farewells) {
-            farewell.offsets.extend(&offsets[&Arc::as_ptr(&farewell.code)]);
+            farewell
+                .offsets
+                .extend(&offsets[&Arc::as_ptr(&farewell.code)]);
             farewell.offsets.sort_unstable();
             self.arrivals.push(Arrival::Farewell(farewell));
         }

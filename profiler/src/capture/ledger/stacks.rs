@@ -1,11 +1,6 @@
 //! Putting a user stack together from what its slot has sent.
 
-use std::{
-    collections::BTreeSet,
-    mem,
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::BTreeSet, mem, sync::Arc, time::Instant};
 
 use bytemuck::Contiguous;
 use bytes::Bytes;
@@ -257,7 +252,10 @@ impl Ledger {
                             self.batch.about.add_note(note);
                         }
                     }
-                    (known.code.clone(), frame.offset() + known.holding.shift.get())
+                    (
+                        known.code.clone(),
+                        frame.offset() + known.holding.shift.get(),
+                    )
                 }
                 None => (self.no_code.clone(), frame.offset()),
             });

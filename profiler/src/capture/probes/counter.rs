@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    hash::{BuildHasher, RandomState},
     os::fd::{AsRawFd, OwnedFd},
     time::Duration,
 };
@@ -13,10 +14,10 @@ use profiler_common::control::Cookie;
 
 use super::Pace;
 use crate::{
-    capture::{Kernel, Ledger, Probe, Scope, Setup, online_cpus, privileges},
+    capture::{Batch, Kernel, Labeller, Ledger, Probe, Scope, Setup, online_cpus, privileges},
     error::{failure, hinted},
     event::Event,
-    profile::{self, Rate},
+    profile::{self, LabelValue, Rate, label},
     terminal::grouped,
 };
 
@@ -30,6 +31,10 @@ pub struct CounterProbe {
     cookie: Cookie,
     scope: Scope,
     open: BTreeMap<u32, OnCpu>,
+    /// A timer's true period, if it was given a frequency.
+    period_ns: Option<u64>,
+    /// Since the last batch: how long it was meant to count, and how long it had a counter.
+    turns: [Duration; 2],
 }
 
 struct OnCpu {
@@ -37,7 +42,8 @@ struct OnCpu {
     /// Samples never reach its buffer, but notices of throttling do.
     sampler: Sampler,
     throttled_at_ns: Option<u64>,
-    time_enabled: Option<Duration>,
+    /// As in [`CounterProbe::turns`], since it was opened.
+    times: [Duration; 2],
 }
 
 impl CounterProbe {
@@ -79,6 +85,11 @@ impl CounterProbe {
             ));
         }
         Ok(Self {
+            period_ns: match rate {
+                Rate::Frequency(hertz) if event.is_clock() => Some(detuned(hertz, limit)),
+                _ => None,
+            },
+            turns: Default::default(),
             event,
             rate,
             cookie: Cookie(0),
@@ -108,9 +119,9 @@ impl CounterProbe {
         builder
             .any_pid()
             .one_cpu(cpu as usize)
-            .read_format(ReadFormat::TOTAL_TIME_ENABLED);
+            .read_format(ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING);
         builder.exclude_idle(self.event.is_clock() && !self.scope.is_machine_wide());
-        match self.rate {
+        match self.period_ns.map_or(self.rate, Rate::Period) {
             Rate::Frequency(hertz) => builder.sample_frequency(hertz),
             Rate::Period(period) => builder.sample_period(period),
             Rate::Exact | Rate::Unknown => builder.sample_period(1),
@@ -132,7 +143,7 @@ impl CounterProbe {
             _link: link,
             sampler,
             throttled_at_ns: None,
-            time_enabled: None,
+            times: Default::default(),
         })
     }
 
@@ -156,10 +167,20 @@ impl CounterProbe {
 impl Probe for CounterProbe {
     fn events(&self) -> Vec<profile::Event> {
         vec![profile::Event {
-            name: self.event.name.clone(),
+            name: (self.event.of_core_type()).map_or(self.event.name.clone(), |(name, _)| name),
             unit: self.event.unit.into(),
             rate: self.rate,
         }]
+    }
+
+    fn labeller(&self) -> Option<Labeller> {
+        let core = self.event.of_core_type()?.1.to_owned();
+        Some(Box::new(move |_, profile, labels| {
+            labels.push((
+                profile.text(label::CORE),
+                LabelValue::Text(profile.text(&core)),
+            ));
+        }))
     }
 
     fn configure(&mut self, setup: &mut Setup, first_event: u32) -> Result<()> {
@@ -207,23 +228,60 @@ impl Probe for CounterProbe {
 
     fn drain(&mut self, kernel: &mut Kernel, ledger: &mut Ledger, is_last: bool) -> Result<()> {
         self.poll(ledger);
+        // An event does not survive its CPU going offline, which shows as a stopped clock.
+        self.open.retain(|_, cpu| {
+            let read = cpu.sampler.read_full().ok();
+            let Some(now) = read.and_then(|it| Some([it.time_enabled()?, it.time_running()?]))
+            else {
+                return false;
+            };
+            let last = std::mem::replace(&mut cpu.times, now);
+            (0..2).for_each(|which| self.turns[which] += now[which].saturating_sub(last[which]));
+            now[0] != last[0]
+        });
         if is_last {
             self.open.clear();
             return Ok(());
         }
-        // An event does not survive its CPU going offline, which shows as a stopped clock.
-        self.open.retain(|_, cpu| {
-            let now = cpu
-                .sampler
-                .read_full()
-                .ok()
-                .and_then(|data| data.time_enabled());
-            now.is_some() && std::mem::replace(&mut cpu.time_enabled, now) != now
-        });
         if let Err(error) = self.cover_online_cpus(kernel) {
             ledger.batch.about.add_note(&crate::error::causes(&error));
         }
         Ok(())
+    }
+
+    fn amend(&mut self, batch: &mut Batch) {
+        let [enabled, running] = std::mem::take(&mut self.turns);
+        let Some(factor) = scale_of_turns(enabled, running) else {
+            return;
+        };
+        let name = &self.event.name;
+        batch.about.add_note(&match running.is_zero() {
+            true => format!("{name} never had a hardware counter; name fewer events"),
+            false => format!(
+                "{name} took turns at a hardware counter, so its values are scaled up to the whole time"
+            ),
+        });
+        let own = batch.samples.iter_mut();
+        for sample in own.filter(|it| it.key.event == self.cookie.event() && factor.is_finite()) {
+            sample.weight = (sample.weight as f64 * factor) as u64;
+        }
+    }
+}
+
+/// `None` if the event had its counter all the time, near enough.
+fn scale_of_turns(enabled: Duration, running: Duration) -> Option<f64> {
+    Some(enabled.div_duration_f64(running)).filter(|&factor| factor > 1.01)
+}
+
+/// A period that is 0.5% to 1% off, by chance. Work that repeats at a round rate, or at ours, would
+/// otherwise be met at the same point every time. Each sample weighs the true period.
+fn detuned(hertz: u64, limit: u64) -> u64 {
+    let chance = RandomState::new().hash_one(hertz);
+    let period_ns = 1_000_000_000 / hertz.max(1);
+    let error_ns = period_ns / 200 + (chance >> 1) % (period_ns / 200 + 1);
+    match chance & 1 == 1 && hertz < limit - limit / 50 {
+        true => period_ns - error_ns,
+        false => period_ns + error_ns,
     }
 }
 
@@ -232,4 +290,24 @@ fn rate_limit() -> u64 {
     text.ok()
         .and_then(|text| text.trim().parse().ok())
         .unwrap_or(MAX_TIMER_HZ)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_that_took_turns_is_scaled_to_the_whole_time() {
+        let scale = |running| scale_of_turns(Duration::from_secs(4), Duration::from_secs(running));
+        assert_eq!([scale(4), scale(1)], [None, Some(4.0)]);
+        assert_eq!(scale_of_turns(Duration::ZERO, Duration::ZERO), None);
+    }
+
+    #[test]
+    fn a_timer_is_a_little_off_but_never_past_the_limit() {
+        for _ in 0..100 {
+            assert!((5_000..=10_000).contains(&detuned(1000, 100_000).abs_diff(1_000_000)));
+            assert!(detuned(1000, 1000) > 1_000_000);
+        }
+    }
 }

@@ -29,7 +29,7 @@ impl LiveOutput {
         } else {
             Carriers::once_settled(output).names
         };
-        if !scope.is_machine_wide() && scope.cgroup.is_none() {
+        if !scope.is_machine_wide() && !scope.is_open() {
             let has_thread = |pid, tid| Path::new(&format!("/proc/{pid}/task/{tid}")).exists();
             let named = || scope.pids.iter().chain(&scope.tids);
             muted.retain(|&pid, _| named().any(|id| has_thread(pid, id)));

@@ -1,8 +1,6 @@
 //! Events that run a program each time they happen: tracepoints, uprobes and kernel functions.
 
-use std::{
-    os::fd::{AsFd, AsRawFd, OwnedFd},
-};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use anyhow::{Context, Result};
 use aya::maps::Array;

@@ -7,11 +7,10 @@ use console::style;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
-use super::{Args, saver::Saver, outlet::Outlet};
+use super::{Args, outlet::Outlet, saver::Saver};
 use crate::{
     capture::{
-        self, Arrival, Batch, Feed, Options, Probe, Progress, RawSample, Target,
-        probes::LiveOutput,
+        self, Arrival, Batch, Feed, Options, Probe, Progress, RawSample, Target, probes::LiveOutput,
     },
     cli::{results::Results, save, target::describe},
     profile::{About, Profile, StackId},
@@ -99,7 +98,8 @@ impl<'a> Stream<'a> {
         each: impl FnMut(&RawSample, &mut Printer<'_>) -> io::Result<()> + Send,
     ) -> Result<Outcome> {
         let Self { args, results, .. } = self;
-        let mut live = (!args.summary).then(|| LiveOutput::new(&self.target.scope, results.descriptor()));
+        let mut live =
+            (!args.summary).then(|| LiveOutput::new(&self.target.scope, results.descriptor()));
         let muted = live.iter().flat_map(|live| &live.muted);
         let muted: Vec<_> = muted.map(|(pid, comm)| format!("{comm} {pid}")).collect();
         let mut probes: Vec<_> = probes.into_iter().map(|it| it as &mut dyn Probe).collect();

@@ -207,6 +207,7 @@ impl Reader {
                 .find(|(mark, ..)| name.ends_with(mark))
                 .map(|&(_, path, kind)| {
                     self.profile.objects.intern(Object {
+                        code_start: None,
                         path: path.into(),
                         build_id: String::new(),
                         kind,

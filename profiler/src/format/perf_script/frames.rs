@@ -87,13 +87,16 @@ impl Frames {
 
     /// Inlined functions have lines of their own, before that of the function that holds them.
     pub fn stack(&mut self, profile: &mut Profile) -> StackId {
-        let calls = (self.kept).chunk_by(|inner, outer| inner.is_inlined && inner.address == outer.address);
+        let calls =
+            (self.kept).chunk_by(|inner, outer| inner.is_inlined && inner.address == outer.address);
         let calls = calls.flat_map(|lines| lines.chunks(MAX_INLINED));
         self.scratch.clear();
         for lines in calls.take(MAX_DEPTH + 1) {
             let mut frame = lines[lines.len() - 1].frame;
             if lines.len() > 1 {
-                let lines = lines.iter().map(|known| profile.frames[known.frame].lines[0]);
+                let lines = lines
+                    .iter()
+                    .map(|known| profile.frames[known.frame].lines[0]);
                 frame = profile.frames.intern(Frame {
                     lines: lines.collect(),
                     ..profile.frames[frame]
@@ -106,44 +109,45 @@ impl Frames {
 }
 
 fn intern(profile: &mut Profile, line: &FrameLine) -> Known {
-        let is_inlined = line.object == INLINED;
-        let path = Some(line.object).filter(|path| !["", UNKNOWN, INLINED].contains(path));
-        let in_kernel = line.address >= KERNEL_START;
-        let object = path
-            .or(in_kernel.then_some("[kernel.kallsyms]"))
-            .map(|path| {
-                let kind = if in_kernel {
-                    CodeKind::Kernel
-                } else {
-                    kind_of_path(path)
-                };
-                profile.objects.intern(Object {
-                    path: path.into(),
-                    build_id: String::new(),
-                    kind,
-                })
-            });
-        let function = match (line.symbol, object) {
-            ("" | UNKNOWN, None) => unnamed_line(profile, UNKNOWN),
-            ("" | UNKNOWN, Some(object)) => {
-                let stand_in = format!("{}+{:#x}", profile.objects[object].name(), line.address);
-                unnamed_line(profile, &stand_in)
-            }
-            // perf demangles every other kind of name itself.
-            (name, _) if name.starts_with("_R") => Line {
-                function: profile.function(&format!("{:#}", rustc_demangle::demangle(name)), ""),
-                number: 0,
-            },
-            (name, _) => Line {
-                function: profile.function(name, ""),
-                number: 0,
-            },
-        };
-        let frame = profile.frames.intern(Frame {
-            object,
-            offset: line.address,
-            lines: smallvec![function],
+    let is_inlined = line.object == INLINED;
+    let path = Some(line.object).filter(|path| !["", UNKNOWN, INLINED].contains(path));
+    let in_kernel = line.address >= KERNEL_START;
+    let object = path
+        .or(in_kernel.then_some("[kernel.kallsyms]"))
+        .map(|path| {
+            let kind = if in_kernel {
+                CodeKind::Kernel
+            } else {
+                kind_of_path(path)
+            };
+            profile.objects.intern(Object {
+                code_start: None,
+                path: path.into(),
+                build_id: String::new(),
+                kind,
+            })
         });
+    let function = match (line.symbol, object) {
+        ("" | UNKNOWN, None) => unnamed_line(profile, UNKNOWN),
+        ("" | UNKNOWN, Some(object)) => {
+            let stand_in = format!("{}+{:#x}", profile.objects[object].name(), line.address);
+            unnamed_line(profile, &stand_in)
+        }
+        // perf demangles every other kind of name itself.
+        (name, _) if name.starts_with("_R") => Line {
+            function: profile.function(&format!("{:#}", rustc_demangle::demangle(name)), ""),
+            number: 0,
+        },
+        (name, _) => Line {
+            function: profile.function(name, ""),
+            number: 0,
+        },
+    };
+    let frame = profile.frames.intern(Frame {
+        object,
+        offset: line.address,
+        lines: smallvec![function],
+    });
     Known {
         frame,
         address: line.address,

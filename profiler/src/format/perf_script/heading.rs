@@ -65,7 +65,10 @@ fn ids(word: &str) -> Option<(Option<u32>, Option<u32>)> {
 /// The letters of `-F +misc`, for the mode that the CPU was in.
 fn is_mode(word: Word) -> bool {
     let flags = word.text.strip_prefix(['K', 'U', 'H', 'G', 'g']);
-    flags.unwrap_or(word.text).chars().all(|flag| "MESp".contains(flag))
+    flags
+        .unwrap_or(word.text)
+        .chars()
+        .all(|flag| "MESp".contains(flag))
 }
 
 fn is_place(word: Word) -> bool {
@@ -93,7 +96,9 @@ fn place_of_time(words: &[Word]) -> Option<usize> {
     let end = (1..words.len()).find(is_event).unwrap_or(words.len());
     let (last, before) = words[..end].split_last()?;
     // After a CPU or a pair of ids, a number is no id.
-    let follows_ids = before.last().is_some_and(|&word| is_place(word) && !is_digits(word.text));
+    let follows_ids = before
+        .last()
+        .is_some_and(|&word| is_place(word) && !is_digits(word.text));
     let is_period = is_digits(last.text) && (last.width >= PERIOD_WIDTH || follows_ids);
     (is_period || ends_in_place(&words[..end])).then_some(end - usize::from(is_period))
 }
@@ -103,16 +108,20 @@ impl<'a> Heading<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         // The first word can be a name, which is padded like an address.
         let mut all = words(line).take(MAX_WORDS);
-        let all = all.next().into_iter().chain(all.take_while(|word| !word.is_address()));
+        let all = all
+            .next()
+            .into_iter()
+            .chain(all.take_while(|word| !word.is_address()));
         let words: SmallVec<[Word; MAX_WORDS]> = all.filter(|word| !is_time_of_day(word)).collect();
         let mut heading = Self::default();
-        let (mut before, mut after) = match words.iter().position(|word| time_ns(word.text).is_some()) {
-            Some(at) => {
-                heading.time_ns = time_ns(words[at].text);
-                (at, at + 1)
-            }
-            None => place_of_time(&words).map(|at| (at, at))?,
-        };
+        let (mut before, mut after) =
+            match words.iter().position(|word| time_ns(word.text).is_some()) {
+                Some(at) => {
+                    heading.time_ns = time_ns(words[at].text);
+                    (at, at + 1)
+                }
+                None => place_of_time(&words).map(|at| (at, at))?,
+            };
 
         if words[..before].last().is_some_and(|&word| is_mode(word)) {
             before -= 1;
@@ -159,7 +168,8 @@ impl<'a> Heading<'a> {
             }
         }
         let (fields, last) = self.rest.split_at(start.unwrap_or(0));
-        let is_sure = |frame: &FrameLine| start.is_some() || !frame.object.is_empty() || last.contains("+0x");
+        let is_sure =
+            |frame: &FrameLine| start.is_some() || !frame.object.is_empty() || last.contains("+0x");
         match FrameLine::parse(without_extras(last)).filter(is_sure) {
             None => (self.rest.trim_ascii(), None),
             frame => (fields.trim_ascii(), frame),

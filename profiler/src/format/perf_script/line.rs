@@ -46,7 +46,18 @@ fn is_hex(text: &str) -> bool {
 pub fn starts_extras(word: &str) -> bool {
     // FROM/TO/PREDICTED/IN-TRANSACTION/ABORTED/CYCLES
     let is_branch = |part: &[u8]| {
-        matches!(part, [b'/', b'P' | b'M' | b'N' | b'-', b'/', b'X' | b'-', b'/', b'A' | b'-', b'/'])
+        matches!(
+            part,
+            [
+                b'/',
+                b'P' | b'M' | b'N' | b'-',
+                b'/',
+                b'X' | b'-',
+                b'/',
+                b'A' | b'-',
+                b'/'
+            ]
+        )
     };
     ["ilen:", "insn:", "IPC:"].contains(&word)
         || word.strip_prefix("ABI:").is_some_and(is_digits)
@@ -56,21 +67,34 @@ pub fn starts_extras(word: &str) -> bool {
 /// `text` without what `-F` can add after a sample's frames.
 pub fn without_extras(text: &str) -> &str {
     let first = words(text).find(|word| starts_extras(word.text));
-    let mut text = text[..first.map_or(text.len(), |word| word.end - word.text.len())].trim_ascii_end();
-    let is_page_size = |word: &str| word == "N/A" || word.strip_suffix(['K', 'M', 'G']).is_some_and(is_digits);
+    let mut text =
+        text[..first.map_or(text.len(), |word| word.end - word.text.len())].trim_ascii_end();
+    let is_page_size =
+        |word: &str| word == "N/A" || word.strip_suffix(['K', 'M', 'G']).is_some_and(is_digits);
     while let Some((rest, _)) = text.rsplit_once(' ').filter(|(_, last)| is_page_size(last)) {
         text = rest;
     }
-    let physical = text.len().checked_sub(ADDRESS_WIDTH).and_then(|at| text.split_at_checked(at));
+    let physical = text
+        .len()
+        .checked_sub(ADDRESS_WIDTH)
+        .and_then(|at| text.split_at_checked(at));
     match physical {
-        Some((rest, last)) if last.starts_with(' ') && is_hex(last.trim_ascii_start()) && !rest.ends_with([' ', '\t']) => rest,
+        Some((rest, last))
+            if last.starts_with(' ')
+                && is_hex(last.trim_ascii_start())
+                && !rest.ends_with([' ', '\t']) =>
+        {
+            rest
+        }
         _ => text,
     }
 }
 
 /// A line that says nothing of the stack: extras, or that of `-F +srccode` or `+metric`.
 pub fn is_aside(line: &str) -> bool {
-    let code = line.strip_prefix('|').and_then(|rest| rest.split(' ').next());
+    let code = line
+        .strip_prefix('|')
+        .and_then(|rest| rest.split(' ').next());
     code.is_some_and(is_digits) || line.contains("\tmetric: ") || without_extras(line).is_empty()
 }
 
@@ -83,10 +107,16 @@ pub struct SourceLine<'a> {
 
 impl<'a> SourceLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
-        let text = without_extras(line.strip_prefix("  ").filter(|text| !text.starts_with(' '))?);
+        let text = without_extras(
+            line.strip_prefix("  ")
+                .filter(|text| !text.starts_with(' '))?,
+        );
         let inlined = text.strip_suffix(" (inlined)");
         let text = inlined.unwrap_or(text);
-        let place = match text.strip_suffix(']').and_then(|rest| rest.rsplit_once('[')) {
+        let place = match text
+            .strip_suffix(']')
+            .and_then(|rest| rest.rsplit_once('['))
+        {
             Some((_, offset)) if is_hex(offset) => None,
             _ => {
                 let (file, number) = text.rsplit_once(':')?;

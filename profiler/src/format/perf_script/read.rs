@@ -14,7 +14,9 @@ use super::{
 use crate::{
     error::failure,
     format::{Import, budget::Budget, text},
-    profile::{Event, EventId, LabelValue, Labels, LabelsId, Profile, Rate, Sample, StackId, label},
+    profile::{
+        Event, EventId, LabelValue, Labels, LabelsId, Profile, Rate, Sample, StackId, label,
+    },
     terminal::grouped,
 };
 
@@ -28,28 +30,35 @@ fn lines(head: &str) -> impl Iterator<Item = &str> {
 
 /// Whether `line` starts as a frame does, whatever has become of its tab.
 fn is_padded(line: &str) -> bool {
-    line.starts_with('\t') || words(line).next().is_some_and(|first| first.end >= ADDRESS_WIDTH)
+    line.starts_with('\t')
+        || words(line)
+            .next()
+            .is_some_and(|first| first.end >= ADDRESS_WIDTH)
 }
 
 /// Whether `head` has a heading that no folded stack would be taken for.
 pub fn begins(head: &str) -> bool {
     head.starts_with("# ========")
-        || lines(head).zip(lines(head).skip(1).chain([""])).any(|(line, next)| {
-            Heading::parse(line).is_some_and(|heading| {
-                let is_frame = FrameLine::parse(next).is_some_and(|frame| {
-                    is_padded(next) && next.starts_with(['\t', ' ']) || !frame.object.is_empty()
-                });
-                heading.time_ns.is_some() && heading.event.is_some()
-                    || heading.is_flat() && !line.contains(';')
-                    || is_frame && !line.starts_with('\t')
+        || lines(head)
+            .zip(lines(head).skip(1).chain([""]))
+            .any(|(line, next)| {
+                Heading::parse(line).is_some_and(|heading| {
+                    let is_frame = FrameLine::parse(next).is_some_and(|frame| {
+                        is_padded(next) && next.starts_with(['\t', ' ']) || !frame.object.is_empty()
+                    });
+                    heading.time_ns.is_some() && heading.event.is_some()
+                        || heading.is_flat() && !line.contains(';')
+                        || is_frame && !line.starts_with('\t')
+                })
             })
-        })
 }
 
 /// For a text that is not [`begins`]: whether it has perf's frames all the same.
 pub fn lacks_headings(head: &str) -> bool {
     let mut first = lines(head).filter(|line| !line.starts_with('#')).take(2);
-    first.any(|line| line.starts_with(['\t', ' ']) && words(line).take(3).any(|word| word.is_address()))
+    first.any(|line| {
+        line.starts_with(['\t', ' ']) && words(line).take(3).any(|word| word.is_address())
+    })
 }
 
 pub fn read(input: impl BufRead, budget: &Budget) -> Result<Import> {
@@ -125,7 +134,10 @@ impl Reader {
         let heading = Heading::parse(line)
             .filter(|heading| !line.starts_with(['\t', '#']) || heading.time_ns.is_some());
         let is_sure = heading.as_ref().is_some_and(|heading| {
-            heading.event.is_some() || heading.time_ns.is_some() || heading.is_flat() || !is_padded(line)
+            heading.event.is_some()
+                || heading.time_ns.is_some()
+                || heading.is_flat()
+                || !is_padded(line)
         });
         let is_indented = line.starts_with(['\t', ' ']);
         let open = self.open.as_mut().filter(|_| !is_sure);

@@ -18,11 +18,4 @@ mod key {
     pub const TID: &str = "tid";
     pub const TIME: &str = "time";
     pub const EVENT: &str = "event";
-
-    /// Put before any other key that would be taken for one of these, such as a tracepoint's `pid`.
-    pub const ESCAPE: &str = "field.";
-
-    pub fn needs_escape(key: &str) -> bool {
-        [COMM, PID, TID, TIME, EVENT].contains(&key.trim_start_matches(ESCAPE))
-    }
 }

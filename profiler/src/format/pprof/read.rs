@@ -20,8 +20,8 @@ use crate::{
         Import, MAX_DEPTH, bounded_stack, budget::Budget, gzip::Members, kind_of_path, unnamed_line,
     },
     profile::{
-        EventId, Frame, FrameId, Function, LabelValue, Labels, LabelsId, Line, Object, Profile,
-        Sample,
+        CodeStart, EventId, Frame, FrameId, Function, LabelValue, Labels, LabelsId, Line, Object,
+        Profile, Sample, label,
     },
 };
 
@@ -261,8 +261,8 @@ impl Resolver<'_> {
                 }
                 _ => {
                     let escaped = name
-                        .strip_prefix(key::ESCAPE)
-                        .filter(|_| self.ours && key::needs_escape(name));
+                        .strip_prefix(label::FIELD)
+                        .filter(|_| self.ours && label::needs_prefix(name));
                     let value = match is_text {
                         true => LabelValue::Text(self.profile.text(text)),
                         false => LabelValue::Number(label.number),
@@ -297,6 +297,11 @@ impl Resolver<'_> {
                 path: path.into(),
                 build_id: scanned.string(mapping.build_id)?.into(),
                 kind: stated.unwrap_or_else(|| kind_of_path(path)),
+                // Other tools' mappings start wherever one process had them.
+                code_start: (stated.is_some() && mapping.start != 0).then_some(CodeStart {
+                    offset: mapping.file_offset,
+                    address: mapping.start,
+                }),
             };
             let is_placeholder =
                 stated.is_none() && object.path.is_empty() && object.build_id.is_empty();

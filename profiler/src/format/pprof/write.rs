@@ -10,7 +10,7 @@ use super::{
     key,
     message::{self, KINDS, field},
 };
-use crate::profile::{Event, LabelValue, Labels, Profile, Rate, Table};
+use crate::profile::{Event, LabelValue, Labels, ObjectId, Profile, Rate, Table, label};
 
 /// Every sample has a value for every type. Past this many events, those that count share a pair.
 const MAX_OWN_PAIRS: usize = 8;
@@ -187,15 +187,27 @@ impl Appender {
                     .for_each(|frame| used_frames[frame.index()] = true);
             }
         }
-        for (id, frame) in profile
-            .frames
-            .iter()
-            .filter(|(id, _)| used_frames[id.index()])
-        {
-            if let Some(object) = frame.object {
-                highest_offsets[object.index()] =
-                    highest_offsets[object.index()].max(Some(frame.offset));
+        let frames = || {
+            profile
+                .frames
+                .iter()
+                .filter(|(id, _)| used_frames[id.index()])
+        };
+        let mut starts = Vec::from_iter(profile.objects.iter().map(|(_, it)| it.code_start));
+        for (_, frame) in frames() {
+            if let Some(object) = frame.object.map(|id| id.index()) {
+                highest_offsets[object] = highest_offsets[object].max(Some(frame.offset));
+                starts[object].take_if(|start| {
+                    let into = frame.offset.checked_sub(start.offset);
+                    into.and_then(|into| start.address.checked_add(into))
+                        .is_none()
+                });
             }
+        }
+        let address = |object: ObjectId, offset: u64| {
+            starts[object.index()].map_or(offset, |start| offset - start.offset + start.address)
+        };
+        for (id, frame) in frames() {
             frame
                 .lines
                 .iter()
@@ -209,7 +221,7 @@ impl Appender {
                 mapping: frame
                     .object
                     .map_or(0, |object| self.mappings + 1 + object.index() as u64),
-                address: frame.offset,
+                address: (frame.object).map_or(frame.offset, |it| address(it, frame.offset)),
                 lines: lines.collect(),
             };
             member.message(field::LOCATION, &location)?;
@@ -243,9 +255,9 @@ impl Appender {
             };
             let mapping = message::Mapping {
                 id: self.mappings + 1 + id.index() as u64,
-                start: 0,
-                limit: highest.saturating_add(1),
-                file_offset: 0,
+                start: starts[id.index()].map_or(0, |start| start.address),
+                limit: address(id, highest).saturating_add(1),
+                file_offset: starts[id.index()].map_or(0, |start| start.offset),
                 path: member.string(&object.path),
                 build_id: member.string(&object.build_id),
                 has_functions: true,
@@ -314,8 +326,8 @@ impl Member<'_> {
             let name = &profile.texts[name];
             let key = format!(
                 "{}{name}",
-                if key::needs_escape(name) {
-                    key::ESCAPE
+                if label::needs_prefix(name) {
+                    label::FIELD
                 } else {
                     ""
                 }

@@ -62,6 +62,7 @@ pub fn profile(text: fn() -> BoxedStrategy<String>) -> impl Strategy<Value = Pro
         CodeKind::Interpreted,
     ]);
     let object = (text(), "[0-9a-f]{0,4}", kinds).prop_map(|(path, build_id, kind)| Object {
+        code_start: None,
         path,
         build_id,
         kind,

@@ -56,6 +56,7 @@ pub fn placed(kind: CodeKind, leaves: &[(&str, &str, &str, u64)]) -> Profile {
     let mut profile = profile(&vec![("", 1); leaves.len()]);
     for (sample, &(name, path, file, offset)) in leaves.iter().enumerate() {
         let object = profile.objects.intern(Object {
+            code_start: None,
             path: path.into(),
             build_id: String::new(),
             kind,
@@ -89,6 +90,7 @@ fn frame(profile: &mut Profile, text: &str) -> Frame {
         lines.push(Line { function, number });
     }
     let object = profile.objects.intern(Object {
+        code_start: None,
         path: path.into(),
         build_id: String::new(),
         kind,

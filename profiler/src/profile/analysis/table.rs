@@ -3,7 +3,7 @@
 use std::{borrow::Cow, cmp::Reverse};
 
 use super::{Site, Stacks, Symbol, SymbolId, Trace, Weight, tree::Cursor};
-use crate::profile::{LabelValue, LabelsId, Profile, Table as Interned};
+use crate::profile::{LabelValue, LabelsId, Profile, Table as Interned, label};
 
 /// Something to group samples by.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +46,7 @@ impl Key {
             Self::Command => Cow::Borrowed(&profile.texts[labels.comm]),
             Self::Pid => number(labels.pid),
             Self::Tid => number(labels.tid),
-            Self::Label(key) => match profile.label(id, key) {
+            Self::Label(key) => match profile.label(id, label::unprefixed(key)) {
                 Some(LabelValue::Text(text)) => Cow::Borrowed(&profile.texts[text]),
                 Some(LabelValue::Number(number)) => number.to_string().into(),
                 None => "".into(),

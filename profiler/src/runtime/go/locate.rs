@@ -1,5 +1,7 @@
 //! Finding Go's tables without symbols, through the runtime's `moduledata` (runtime/symtab.go).
 
+use std::ops::Range;
+
 use anyhow::Context;
 use bytes::Bytes;
 use object::{Object, ObjectSection, ObjectSegment, RelocationFlags, elf::R_X86_64_RELATIVE};
@@ -11,15 +13,11 @@ use super::{
 
 /// Positions in `moduledata`, in words. The first is the table's address.
 const FUNCTION_NAMES: usize = 1;
+const LOWEST_PC: usize = 20;
 const TEXT: usize = 22;
-const WORDS: usize = 48;
-
-fn function_data_word(version: Version) -> usize {
-    match version {
-        Version::Go118 => 38,
-        Version::Go120 => 40,
-    }
-}
+/// `gofunc` moves from release to release: 38 in Go 1.18, 40 in 1.20, and on again in 1.27.
+const FUNCTION_DATA: Range<usize> = 30..WORDS;
+const WORDS: usize = 56;
 
 /// `None` if this is not a Go program.
 pub fn table(elf: &Bytes) -> anyhow::Result<Option<Table>> {
@@ -46,13 +44,18 @@ pub fn table(elf: &Bytes) -> anyhow::Result<Option<Table>> {
             .filter(|gap| (64..=256).contains(gap))?;
         let bytes = bytes_from(module[0])?;
         let version = Version::of(&bytes)?;
-        let table = Table::new(
-            bytes,
-            version,
-            module[TEXT],
-            bytes_from(module[function_data_word(version)]),
-        )?;
-        (table.names_at() as u64 == module[FUNCTION_NAMES] - module[0]).then_some(table)
+        let mut table = Table::new(bytes, version, module[TEXT])?;
+        if table.names_at() as u64 != module[FUNCTION_NAMES] - module[0]
+            || table.first_entry() != Some(module[LOWEST_PC])
+        {
+            return None;
+        }
+        table.choose_function_data(
+            module[FUNCTION_DATA]
+                .iter()
+                .filter_map(|&at| bytes_from(at)),
+        );
+        Some(table)
     };
     let sections = [".go.module", ".noptrdata"]
         .iter()
@@ -67,7 +70,7 @@ pub fn table(elf: &Bytes) -> anyhow::Result<Option<Table>> {
     });
     table
         .map(Some)
-        .context("it is damaged, or not from 64-bit Go 1.18 or later")
+        .context("it is damaged, or from a Go that we cannot read: 32-bit, before 1.18, or too new")
 }
 
 /// Some linkers leave the pointers of a position-independent program for the loader to fill in.

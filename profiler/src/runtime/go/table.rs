@@ -75,12 +75,7 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(
-        bytes: Bytes,
-        version: Version,
-        text: u64,
-        function_data: Option<Bytes>,
-    ) -> Option<Self> {
+    pub fn new(bytes: Bytes, version: Version, text: u64) -> Option<Self> {
         let position =
             |at| Some(u64_at(&bytes, at)? as usize).filter(|&position| position < bytes.len());
         Some(Self {
@@ -95,8 +90,46 @@ impl Table {
             bytes,
             version,
             text,
-            function_data,
+            function_data: None,
         })
+    }
+
+    /// Takes the candidate with which the inlined calls of some functions all make sense.
+    pub fn choose_function_data(&mut self, candidates: impl Iterator<Item = Bytes>) {
+        let trials = self.inlined_places();
+        for candidate in candidates {
+            self.function_data = Some(candidate);
+            let holds = |&(position, pc): &(usize, u32)| {
+                let calls = self
+                    .function(position)
+                    .and_then(|(record, _)| self.inlined(record, pc));
+                calls.is_some_and(|(places, _)| !places.is_empty())
+            };
+            if trials.iter().all(holds) {
+                return;
+            }
+        }
+        self.function_data = None;
+    }
+
+    /// Functions from all over the table, each with a pc that is in an inlined call.
+    fn inlined_places(&self) -> Vec<(usize, u32)> {
+        const LOOKS: usize = 256;
+        let positions = (0..self.index().len()).step_by(self.function_count / LOOKS + 1);
+        let place = |position| {
+            let (record, _) = self.function(position)?;
+            let (field, _) = self.inlining(record)?;
+            let (pcs, _) = self
+                .runs(record, field)
+                .take(LOOKS)
+                .find(|run| run.1 >= 0)?;
+            Some((position, pcs.start))
+        };
+        positions.filter_map(place).collect()
+    }
+
+    pub fn first_entry(&self) -> Option<u64> {
+        Some(self.function(0)?.1)
     }
 
     pub fn names_at(&self) -> usize {
@@ -181,8 +214,9 @@ impl Table {
         })
     }
 
-    /// The position in the record of the table from pc to inlined call, and those calls.
-    fn inlining(&self, record: &[u8]) -> Option<(usize, &[u8])> {
+    /// The position in the record of the table from pc to inlined call, and that of those calls in
+    /// the functions' data.
+    fn inlining(&self, record: &[u8]) -> Option<(usize, usize)> {
         let size = self.version.record_size();
         let pc_tables = u32_at(record, PC_TABLE_COUNT)? as usize;
         if pc_tables <= PCDATA_INLINE_INDEX
@@ -191,15 +225,13 @@ impl Table {
             return None;
         }
         let tree = u32_at(record, size + 4 * (pc_tables + FUNCDATA_INLINE_TREE))?;
-        Some((
-            size + 4 * PCDATA_INLINE_INDEX,
-            self.function_data.as_ref()?.get(tree as usize..)?,
-        ))
+        (tree != u32::MAX).then_some((size + 4 * PCDATA_INLINE_INDEX, tree as usize))
     }
 
     /// The inlined calls around `pc`, and the pc that stands for them in the real function.
     fn inlined(&self, record: &[u8], mut pc: u32) -> Option<(Vec<Place>, u32)> {
-        let (field, calls) = self.inlining(record)?;
+        let (field, tree) = self.inlining(record)?;
+        let calls = self.function_data.as_ref()?.get(tree..)?;
         let (size, name) = self.version.inlined_call();
         let mut places = Vec::new();
         for _ in 0..DEEPEST_INLINING {
@@ -225,7 +257,15 @@ impl FunctionTable for Table {
             // Padding and C code lie between entries too, but no table of Go's reaches them.
             self.value(record, PC_TO_STACK, pc)?;
             let (mut places, pc) = self.inlined(record, pc).unwrap_or((Vec::new(), pc));
-            places.push(self.place(record, u32_at(record, NAME)?, pc)?);
+            let mut place = self.place(record, u32_at(record, NAME)?, pc)?;
+            // Unless the calls were found, this would be a line of some other function.
+            let index = self
+                .inlining(record)
+                .and_then(|(field, _)| self.value(record, field, pc));
+            if index.is_some_and(|index| index >= 0) {
+                (place.file, place.line) = Default::default();
+            }
+            places.push(place);
             Some(places)
         });
         found.unwrap_or_default()
@@ -244,6 +284,13 @@ impl FunctionTable for Table {
         let (record, entry) = self.function(self.rank(address).checked_sub(1)?)?;
         let (last, _) = self.runs(record, PC_TO_STACK).last()?;
         Some(entry..entry.checked_add(last.end.into())?).filter(|all| all.contains(&address))
+    }
+
+    fn shortcoming(&self) -> Option<&'static str> {
+        (self.function_data.is_none()).then_some(
+            "its Go runtime keeps inlined calls in a form that we cannot read, so their time is \
+             counted in their callers",
+        )
     }
 
     fn spans(&self, address: u64) -> bool {

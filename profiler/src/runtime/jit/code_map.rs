@@ -44,9 +44,8 @@ impl CodeMap {
         };
         let renames = (self.current.overlapping(&addresses)).any(|(_, other)| other != &*name);
         self.renames |= renames;
-        let replaces = renames
-            || self.is_afresh
-            || self.replacements.overlapping(&addresses).next().is_some();
+        let replaces =
+            renames || self.is_afresh || self.replacements.overlapping(&addresses).next().is_some();
         let map = if replaces {
             &mut self.replacements
         } else {

@@ -16,7 +16,10 @@ pub use process::JitProcess;
 use tail::Tail;
 
 use super::{Place, RUNTIMES, Reach, Runtime};
-use crate::{error, process::{Root, stall}};
+use crate::{
+    error,
+    process::{Root, stall},
+};
 
 /// A runtime is asked for its names in each interval, but no more often than this.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
@@ -84,7 +87,9 @@ impl JitNames {
         if Instant::now() >= self.next_look.0 {
             self.look_at_process();
         }
-        if self.is_open && let Err(error) = self.read_files() {
+        if self.is_open
+            && let Err(error) = self.read_files()
+        {
             self.note(error::causes(&error));
         }
         self.map.has_replacements()
@@ -123,7 +128,10 @@ impl JitNames {
         let due = self
             .asked
             .is_none_or(|asked| asked.elapsed() >= SHORTEST_PAUSE);
-        let Some(runtime) = self.runtime.filter(|_| due && self.is_open && self.process.is_alive()) else {
+        let Some(runtime) = self
+            .runtime
+            .filter(|_| due && self.is_open && self.process.is_alive())
+        else {
             return false;
         };
         if self.asked.is_none()

@@ -177,7 +177,11 @@ mod tests {
         file.0.set_len(0).unwrap();
         file.append(b"20 10 new\n30 10 more\n40 10 most\n").unwrap();
         assert!(file.2.has_replacements());
-        let names = |file: &Followed| [0x10, 0x20, 0x30].map(|at| file.name(at).unwrap_or("-")).join(" ");
+        let names = |file: &Followed| {
+            [0x10, 0x20, 0x30]
+                .map(|at| file.name(at).unwrap_or("-"))
+                .join(" ")
+        };
         assert_eq!(names(&file), "gone old more");
         file.2.prefer_snapshot();
         assert_eq!(names(&file), "gone new more");

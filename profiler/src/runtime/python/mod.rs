@@ -5,8 +5,11 @@ mod function;
 mod interleave;
 mod offsets;
 mod processes;
+pub mod sources;
+mod tidy;
 
 pub use build::Build;
 pub use function::Function;
 pub use interleave::{Call, interleave};
 pub use processes::{interpreter_of, likely_processes};
+pub use tidy::tidy;

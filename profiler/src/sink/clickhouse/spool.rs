@@ -16,7 +16,11 @@ use crate::{
     output::{self, Access},
     profile::Profile,
     sink::{Account, sample_count},
-    store::{Limits, Reading, clickhouse::Key, retention::{Holdings, Retention}},
+    store::{
+        Limits, Reading,
+        clickhouse::Key,
+        retention::{Holdings, Retention},
+    },
 };
 
 /// What may wait in memory while the disk is full too.
@@ -93,7 +97,9 @@ fn claim(directory: &Path) -> Result<File> {
         .create(directory)?;
     let lock = File::open(directory)?;
     match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(failure("another daemon is using it", "stop that one")),
+        Err(TryLockError::WouldBlock) => {
+            Err(failure("another daemon is using it", "stop that one"))
+        }
         other => Ok(other.map(|()| lock)?),
     }
 }
@@ -186,7 +192,12 @@ impl Spool {
         let untried = self.entries.iter().filter(|entry| entry.strikes.is_none());
         match Vec::from_iter(untried.take(count).cloned()) {
             batch if !batch.is_empty() => batch,
-            _ => Vec::from_iter(self.entries.iter().min_by_key(|entry| entry.strikes).cloned()),
+            _ => Vec::from_iter(
+                self.entries
+                    .iter()
+                    .min_by_key(|entry| entry.strikes)
+                    .cloned(),
+            ),
         }
     }
 
@@ -195,7 +206,11 @@ impl Spool {
         let Some(entry) = self.entries.iter_mut().find(|entry| entry.key == key) else {
             return;
         };
-        entry.strikes = Some(entry.strikes.map_or(0, |strikes| strikes + u32::from(takes_others)));
+        entry.strikes = Some(
+            entry
+                .strikes
+                .map_or(0, |strikes| strikes + u32::from(takes_others)),
+        );
         if entry.strikes == Some(MAX_STRIKES) {
             self.give_up(key);
         }
@@ -221,7 +236,8 @@ impl Spool {
     pub fn give_up(&mut self, key: Key) {
         if let Some(entry) = self.remove(key) {
             self.dropped += entry.samples;
-            self.account.lose(SPOOL_DROPPED, entry.samples - entry.carried);
+            self.account
+                .lose(SPOOL_DROPPED, entry.samples - entry.carried);
         }
     }
 }
@@ -239,7 +255,10 @@ mod tests {
 
     fn push(spool: &mut Spool, sequence: u64, now: Reading) -> Key {
         let key = Key { run: 1, sequence };
-        spool.push(key, &small_interval(sequence), now).map(|()| key).unwrap()
+        spool
+            .push(key, &small_interval(sequence), now)
+            .map(|()| key)
+            .unwrap()
     }
 
     #[test]
@@ -272,6 +291,9 @@ mod tests {
         spool.remove(good);
         assert_eq!(next(&spool), [bad]);
         (0..MAX_STRIKES).for_each(|_| spool.set_back(bad, true));
-        assert_eq!((next(&spool), spool.account.tally().losses[SPOOL_DROPPED]), (vec![], 190));
+        assert_eq!(
+            (next(&spool), spool.account.tally().losses[SPOOL_DROPPED]),
+            (vec![], 190)
+        );
     }
 }

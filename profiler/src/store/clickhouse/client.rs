@@ -1,6 +1,9 @@
 //! ClickHouse's HTTP interface, and the tables that we expect behind it.
 
-use std::{io::{ErrorKind, Write}, time::Duration};
+use std::{
+    io::{ErrorKind, Write},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::{Compression, write::GzEncoder};
@@ -81,7 +84,10 @@ impl Client {
         let code = answer.headers().get("X-ClickHouse-Exception-Code");
         if let Some(code) = code.filter(|&code| code != "0") {
             let code = String::from_utf8_lossy(code.as_bytes());
-            bail!("the server answered with exception {code}: {}", first_line(answer.body()));
+            bail!(
+                "the server answered with exception {code}: {}",
+                first_line(answer.body())
+            );
         }
         Ok(answer.into_body())
     }
@@ -119,12 +125,17 @@ impl Client {
         let error = match self.send(request, &body) {
             // An error that comes after the headers is only in the text.
             Ok(answer) => {
-                ensure!(answer.trim_ascii().is_empty(), "the server answered: {}", first_line(&answer));
+                ensure!(
+                    answer.trim_ascii().is_empty(),
+                    "the server answered: {}",
+                    first_line(&answer)
+                );
                 return Ok(());
             }
             Err(error) => error,
         };
-        let is_too_large = TooLarge::is_cause_of(&error) || body.len() > SURELY_SMALL && has_hung_up(&error);
+        let is_too_large =
+            TooLarge::is_cause_of(&error) || body.len() > SURELY_SMALL && has_hung_up(&error);
         match halves(rows).filter(|_| is_too_large) {
             Some(halves) => halves.iter().try_for_each(|half| self.insert(table, half)),
             None => Err(error),
@@ -178,7 +189,10 @@ fn first_line(answer: &[u8]) -> String {
 fn has_hung_up(error: &anyhow::Error) -> bool {
     error.chain().any(|link| match link.downcast_ref() {
         Some(ureq::Error::Io(cause)) => {
-            matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset)
+            matches!(
+                cause.kind(),
+                ErrorKind::BrokenPipe | ErrorKind::ConnectionReset
+            )
         }
         _ => false,
     })
@@ -200,7 +214,9 @@ mod tests {
 
     fn unpacked(body: &[u8]) -> String {
         let mut text = String::new();
-        flate2::read::GzDecoder::new(body).read_to_string(&mut text).unwrap();
+        flate2::read::GzDecoder::new(body)
+            .read_to_string(&mut text)
+            .unwrap();
         text
     }
 
@@ -213,7 +229,10 @@ mod tests {
         let client = Client::new(&server.url).unwrap();
         let rows = String::from_iter((0..100).map(|n| format!("{{\"n\":{n}}}\n")));
         client.insert("t", rows.as_bytes()).unwrap();
-        assert_eq!(String::from_iter(server.taken().iter().map(|body| unpacked(body))), rows);
+        assert_eq!(
+            String::from_iter(server.taken().iter().map(|body| unpacked(body))),
+            rows
+        );
         let error = client.insert("t", format!("{:200}\n", 1).as_bytes());
         assert!(TooLarge::is_cause_of(&error.unwrap_err()));
     }

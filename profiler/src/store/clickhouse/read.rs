@@ -9,8 +9,8 @@ use super::{Client, client::Wide, day, sql};
 use crate::{
     error::failure,
     profile::{
-        About, Coverage, Event, Frame, FrameId, Function, LabelValue, Labels, Line, Object, Profile, Sample,
-        StackId, label,
+        About, Coverage, Event, Frame, FrameId, Function, LabelValue, Labels, Line, Object,
+        Profile, Sample, StackId, label,
     },
     store::{
         Backend, CRASH_EVENT, KINDS, Query, note_gaps, parse_rate,
@@ -182,6 +182,7 @@ impl Client {
         for (id, kind, path, build_id, Wide(offset), names, files, numbers, named) in rows {
             let object = KINDS.get(kind as usize).map(|&kind| {
                 profile.objects.intern(Object {
+                    code_start: None,
                     path,
                     build_id,
                     kind,

@@ -100,6 +100,7 @@ impl<'db> Loader<'db> {
                 .get(stored.kind as usize)
                 .context("it is damaged: a frame is of no known kind")?;
             let object = Object {
+                code_start: None,
                 path: self.string(stored.path)?,
                 build_id: self.string(stored.build_id)?,
                 kind,

@@ -11,8 +11,9 @@ use rusqlite::{Connection, OpenFlags};
 use rustc_hash::FxHashMap;
 
 use super::{
-    FILE, ageing, connect,
+    FILE, ageing,
     body::Row,
+    connect,
     load::Loader,
     sum::{Sieve, Sums},
     window::Window,
@@ -104,7 +105,11 @@ fn timed_rows<'a>(
 }
 
 /// The events that `windows` have samples of, and those in `ids`. Crashes are never the default.
-fn events_of(db: &Connection, windows: &[Window], mut ids: BTreeSet<i64>) -> Result<Vec<(i64, Event)>> {
+fn events_of(
+    db: &Connection,
+    windows: &[Window],
+    mut ids: BTreeSet<i64>,
+) -> Result<Vec<(i64, Event)>> {
     for window in windows {
         ids.extend(window.events(db)?);
     }
@@ -136,7 +141,10 @@ fn time_with_labels(
     for window in windows {
         let (mut passes, mut fails) = (false, false);
         for event in window.events(db)? {
-            for rows in window.rows(db, event)?.chunk_by(|a, b| a.labels == b.labels) {
+            for rows in window
+                .rows(db, event)?
+                .chunk_by(|a, b| a.labels == b.labels)
+            {
                 match sieve.pass(loader, rows[0].labels)? {
                     Some(_) => passes = true,
                     None => fails = true,

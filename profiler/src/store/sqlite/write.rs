@@ -24,9 +24,10 @@ use crate::{
     invoker::Invoker,
     profile::{Event, FrameId, LabelValue, LabelsId, Profile, StackId},
     store::{
-        KINDS, Limits, Reading, retention::Retention,
+        KINDS, Limits, Reading,
         digest::{Digests, digest},
         rate_text,
+        retention::Retention,
     },
 };
 
@@ -60,7 +61,9 @@ impl Writer {
             ))?;
         }
         // Readers do not use this table, so it needs no new version.
-        db.execute_batch("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")?;
+        db.execute_batch(
+            "CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
+        )?;
         let sql = "SELECT value FROM settings WHERE name = 'retention'";
         let saved: Option<String> = db.query_row(sql, [], |row| row.get(0)).optional()?;
         let limits = Retention::resume(saved.as_deref(), &ageing::holdings(&db)?, limits, now);

@@ -8,9 +8,15 @@ use std::{
 };
 
 use super::{DAY, EPOCH, HOUR, SECOND, at, between, host::Host, total};
-use crate::{sink, store::{Limits, Query, Store, sqlite::Writer}};
+use crate::{
+    sink,
+    store::{Limits, Query, Store, sqlite::Writer},
+};
 
-const LIMITS: Limits = Limits { retain: None, max_bytes: None };
+const LIMITS: Limits = Limits {
+    retain: None,
+    max_bytes: None,
+};
 
 fn busy_host(name: String) -> Host {
     Host {

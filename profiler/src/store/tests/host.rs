@@ -97,6 +97,7 @@ impl Host {
 
     fn frame(&self, profile: &mut Profile, number: u32) -> FrameId {
         let object = Object {
+            code_start: None,
             path: format!("/opt/app/lib{}.so", number % 30),
             build_id: format!("{:040x}", number % 30),
             kind: CodeKind::Native,

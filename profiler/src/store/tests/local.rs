@@ -12,7 +12,10 @@ use crate::{
     store::{Limits, Query, Reading, Store, sqlite::Writer},
 };
 
-const ROOMY: Limits = Limits { retain: None, max_bytes: None };
+const ROOMY: Limits = Limits {
+    retain: None,
+    max_bytes: None,
+};
 
 fn host(release: u32) -> Host {
     Host {
@@ -168,7 +171,9 @@ fn the_files_stay_within_the_size_limit_and_the_newest_history_stays() {
 /// A daemon's start at `now`, with one interval. Gives how many the store then holds.
 fn run_once(directory: &Path, limits: Limits, now: Reading) -> u64 {
     let mut writer = Writer::open(directory, limits, now.clone()).unwrap();
-    writer.append(&host(1).slice(now.wall_ns, 10 * SECOND)).unwrap();
+    writer
+        .append(&host(1).slice(now.wall_ns, 10 * SECOND))
+        .unwrap();
     writer.tidy(now).unwrap();
     let store = Store::open(directory).unwrap();
     total(&store.profile(&Query::default()).unwrap()) / 190
@@ -182,7 +187,10 @@ fn limits_stay_until_others_are_given() {
         max_bytes: Some(5 << 30),
     };
     let run = |limits, day| run_once(directory.path(), limits, at(EPOCH + day * DAY));
-    assert_eq!([run(days(30), 0), run(ROOMY, 20), run(ROOMY, 31)], [1, 2, 2]);
+    assert_eq!(
+        [run(days(30), 0), run(ROOMY, 20), run(ROOMY, 31)],
+        [1, 2, 2]
+    );
     let writer = Writer::open(directory.path(), ROOMY, at(EPOCH + 31 * DAY));
     assert_eq!(writer.unwrap().limits().max_bytes, Some(5 << 30));
     assert_eq!(run(days(2), 32), 2);
@@ -207,7 +215,9 @@ fn a_start_with_the_clock_ahead_removes_and_merges_nothing() {
 fn a_store_that_does_not_say_its_limits_keeps_what_it_holds() {
     let (directory, mut writer, _) = open(ROOMY);
     for day in [0, 25] {
-        writer.append(&host(1).slice(EPOCH + day * DAY + HOUR, 10 * SECOND)).unwrap();
+        writer
+            .append(&host(1).slice(EPOCH + day * DAY + HOUR, 10 * SECOND))
+            .unwrap();
     }
     drop(writer);
     assert_eq!(ask(directory.path(), "SELECT count(*) FROM settings"), 0);
@@ -286,11 +296,21 @@ fn add_death(slice: &mut Profile, time_ns: u64, disposition: &str) {
     });
     let sample = slice.samples[0];
     let labels = Labels {
-        others: vec![(slice.text("disposition"), LabelValue::Text(slice.text(disposition)))],
+        others: vec![(
+            slice.text("disposition"),
+            LabelValue::Text(slice.text(disposition)),
+        )],
         ..slice.labels[sample.labels].clone()
     };
     let labels = slice.labels.intern(labels);
-    slice.samples.push(Sample { event, labels, count: 1, value: 1, time_ns: Some(time_ns), ..sample });
+    slice.samples.push(Sample {
+        event,
+        labels,
+        count: 1,
+        value: 1,
+        time_ns: Some(time_ns),
+        ..sample
+    });
 }
 
 #[test]
@@ -306,7 +326,12 @@ fn a_crash_is_in_every_range_that_holds_its_time_and_in_no_other() {
     }
     let range = |(since, until)| between(EPOCH + since * SECOND, EPOCH + until * SECOND);
     let ranges = [(0, 12), (12, 18), (18, 30), (0, 30)].map(range);
-    assert_eq!(ranges.each_ref().map(|range| store.crashes(range).unwrap().total), [1, 0, 1, 2]);
+    assert_eq!(
+        ranges
+            .each_ref()
+            .map(|range| store.crashes(range).unwrap().total),
+        [1, 0, 1, 2]
+    );
     assert_eq!(total(&store.profile(&ranges[0]).unwrap()), 190 + 1);
 }
 
@@ -320,7 +345,11 @@ fn kills_push_no_crash_out_of_the_list_and_a_cut_list_has_its_total() {
     let mut query = Query::default();
     let crashes = store.crashes(&query).unwrap();
     assert_eq!(
-        (crashes.total, crashes.latest.len(), crashes.latest[0].time_ns),
+        (
+            crashes.total,
+            crashes.latest.len(),
+            crashes.latest[0].time_ns
+        ),
         (1200, 1000, EPOCH + 1200)
     );
     query.filter.event = Some("killed".into());

@@ -10,7 +10,7 @@ use anyhow::Context;
 use super::{Binary, unreadable};
 use crate::{
     error::failure,
-    process::{MappedFile, Root},
+    process::{MappedFile, Root, spelling},
     profile::{CodeKind, Object},
     runtime,
     shield::shielded,
@@ -38,8 +38,8 @@ impl Binary {
             if object.path == kernel::IMAGE {
                 return Self::of_kernel(&object.build_id, kernel_release, &mut search);
             }
-            let wanted =
-                Wanted::by_build_id(Path::new(&object.path), &Root::Ours, &object.build_id);
+            let path = spelling::on_disk(&object.path);
+            let wanted = Wanted::by_build_id(&path, &Root::Ours, &object.build_id);
             let program = (object.kind == CodeKind::Native).then(|| {
                 search
                     .program(wanted)
@@ -126,6 +126,11 @@ impl Binary {
                 .push(unreadable("function table", &program.elf, &error));
             None
         });
+        let shortcoming = table.as_ref().and_then(|table| table.shortcoming());
+        let path = program.elf.path.display();
+        search
+            .notes
+            .extend(shortcoming.map(|it| format!("{path}: {it}")));
         let dwarf = (table.is_none() && described.elf.has_dwarf())
             .then(|| shielded(|| Dwarf::open(described, &program, search)));
         let dwarf = dwarf.transpose().unwrap_or_else(|error| {

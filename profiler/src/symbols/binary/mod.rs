@@ -8,13 +8,16 @@ use std::{
     path::Path,
 };
 
+use object::{Object, ObjectSegment, SegmentFlags, elf::PF_X};
+use profiler_common::arch::PAGE_BYTES;
+
 use super::{
     Place,
     demangle::{self, demangle, is_mangled},
     dwarf::Dwarf,
     elf::{Elf, Extents, Layout, Symbol, SymbolTable, plt, x86},
 };
-use crate::{error, runtime::FunctionTable, shield::shielded};
+use crate::{error, profile::CodeStart, runtime::FunctionTable, shield::shielded};
 
 const VDSO: &str = "[vdso]";
 /// How far a symbol with neither a size nor unwind data is followed.
@@ -107,6 +110,15 @@ impl Binary {
     /// The address that the linker gave to `offset`, as a disassembler shows it.
     pub fn address(&self, offset: u64) -> Option<u64> {
         self.layout.address(offset)
+    }
+
+    pub fn code_start(&self) -> Option<CodeStart> {
+        let is_code = |segment: &object::Segment<'_, '_>| matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0);
+        let file = object::File::parse(&self.program.bytes[..]).ok()?;
+        let segment = file.segments().find(is_code)?;
+        let [offset, address] =
+            [segment.file_range().0, segment.address()].map(|at| at & !(PAGE_BYTES - 1));
+        (offset != address && address != 0).then_some(CodeStart { offset, address })
     }
 
     /// The offset of the linker's `address`.

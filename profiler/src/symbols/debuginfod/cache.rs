@@ -34,10 +34,16 @@ pub enum Cached {
 
 impl Cache {
     pub fn find() -> Option<Self> {
-        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let variable = |name| {
+            env::var_os(name)
+                .filter(|it| !it.is_empty())
+                .map(PathBuf::from)
+        };
         let root = variable("DEBUGINFOD_CACHE_PATH").or_else(|| {
             let home = env::home_dir();
-            let old = home.as_ref().map(|home| home.join(".debuginfod_client_cache"));
+            let old = home
+                .as_ref()
+                .map(|home| home.join(".debuginfod_client_cache"));
             let caches = variable("XDG_CACHE_HOME").or(home.map(|home| home.join(".cache")));
             (old.filter(|old| old.is_dir())).or(caches.map(|all| all.join("debuginfod_client")))
         })?;
@@ -79,9 +85,7 @@ impl Cache {
 
     fn make_room_for(&self, newest: &str) -> io::Result<()> {
         let list = fs::read_to_string(self.root.join(OURS)).unwrap_or_default();
-        let is_entry = |line: &&str| {
-            matches!(line.split_once('/'), Some((id, "debuginfo" | "executable")) if is_build_id(id))
-        };
+        let is_entry = |line: &&str| matches!(line.split_once('/'), Some((id, "debuginfo" | "executable")) if is_build_id(id));
         let earlier = list.lines().filter(|&line| line != newest).filter(is_entry);
         let (mut kept, mut bytes) = (Vec::new(), 0);
         for entry in earlier.chain([newest]).rev() {
@@ -106,7 +110,10 @@ impl Cache {
     /// Under sudo the cache can be in the user's home, where root's files would be in gdb's way,
     /// and where a link could lead root anywhere. This thread alone takes the owner's rights.
     fn as_owner<T>(&self, work: impl FnOnce() -> T) -> T {
-        let place = self.root.ancestors().find_map(|it| fs::symlink_metadata(it).ok());
+        let place = self
+            .root
+            .ancestors()
+            .find_map(|it| fs::symlink_metadata(it).ok());
         let Some(place) = place.filter(|_| Uid::effective().is_root()) else {
             return work();
         };

@@ -35,13 +35,22 @@ fn timeout() -> Option<Duration> {
 }
 
 /// `None` if the server does not have the file. Nothing but the whole, right file enters the cache.
-pub fn download(server: &str, entry: &str, cache: &Cache, wanted: Wanted) -> Result<Option<PathBuf>> {
+pub fn download(
+    server: &str,
+    entry: &str,
+    cache: &Cache,
+    wanted: Wanted,
+) -> Result<Option<PathBuf>> {
     let Some((body, length)) = request(&format!("{server}/{entry}"))? else {
         return Ok(None);
     };
     let failed = || format!("cannot write to {}", cache.root.display());
     let mut file = cache.new_file().with_context(failed)?;
-    let name = wanted.path.file_name().unwrap_or_default().to_string_lossy();
+    let name = wanted
+        .path
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy();
     let template = "downloading symbols for {msg} {bar:20} {bytes}/{total_bytes}";
     let progress = match terminal::can_wait() {
         true => ProgressBar::new(length),

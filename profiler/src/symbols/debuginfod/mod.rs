@@ -18,8 +18,11 @@ use self::{
 use super::search::{Wanted, is_build_id};
 
 /// One list for the process, so that each server is announced once and a failure is waited for once.
-static SERVERS: LazyLock<Mutex<Vec<Server>>> =
-    LazyLock::new(|| Mutex::new(servers::parse(&env::var("DEBUGINFOD_URLS").unwrap_or_default())));
+static SERVERS: LazyLock<Mutex<Vec<Server>>> = LazyLock::new(|| {
+    Mutex::new(servers::parse(
+        &env::var("DEBUGINFOD_URLS").unwrap_or_default(),
+    ))
+});
 
 #[derive(Clone, Copy)]
 pub enum Artifact {
@@ -73,6 +76,10 @@ impl Debuginfod {
 
 /// As elfutils reads them, zero or less is no limit.
 fn limit(variable: &str, default: i64) -> Option<u64> {
-    let value = env::var(variable).ok().and_then(|value| value.trim().parse().ok());
-    u64::try_from(value.unwrap_or(default)).ok().filter(|&value| value > 0)
+    let value = env::var(variable)
+        .ok()
+        .and_then(|value| value.trim().parse().ok());
+    u64::try_from(value.unwrap_or(default))
+        .ok()
+        .filter(|&value| value > 0)
 }

@@ -74,11 +74,17 @@ impl Server {
         }
         if !std::mem::replace(&mut self.is_announced, true) {
             let name = self.name();
-            note(format!("sending build ids to the debuginfod server {name}, as DEBUGINFOD_URLS asks"));
+            note(format!(
+                "sending build ids to the debuginfod server {name}, as DEBUGINFOD_URLS asks"
+            ));
         }
         let mut answer = request(&self.url);
         for _ in 0..limit("DEBUGINFOD_RETRY_LIMIT", 2).unwrap_or(0) {
-            if answer.as_ref().is_err_and(|error| error.is::<ureq::Error>()) && began.elapsed() < QUICK {
+            if answer
+                .as_ref()
+                .is_err_and(|error| error.is::<ureq::Error>())
+                && began.elapsed() < QUICK
+            {
                 answer = request(&self.url);
             }
         }
@@ -93,7 +99,11 @@ impl Server {
         let length = (self.last_rest * 2).max(began.elapsed() * 10);
         self.last_rest = length.clamp(SHORTEST_REST, LONGEST_REST);
         let rest = Rest {
-            note: format!("the debuginfod server {} failed: {}", self.name(), causes(&error)),
+            note: format!(
+                "the debuginfod server {} failed: {}",
+                self.name(),
+                causes(&error)
+            ),
             until: Some(Instant::now() + self.last_rest),
         };
         Err(self.rest.insert(rest).clone())
@@ -106,9 +116,12 @@ mod tests {
 
     #[test]
     fn a_policy_holds_until_the_next_and_no_password_is_shown() {
-        let list = "a:8002/ ima:enforcing https://me:secret@b https://c ima:ignore file:///d/buildid";
+        let list =
+            "a:8002/ ima:enforcing https://me:secret@b https://c ima:ignore file:///d/buildid";
         let servers = parse(list);
-        let seen = servers.iter().map(|it| (it.url.as_str(), it.rest.is_none()));
+        let seen = servers
+            .iter()
+            .map(|it| (it.url.as_str(), it.rest.is_none()));
         assert_eq!(
             Vec::from_iter(seen),
             [

@@ -173,6 +173,7 @@ fn open_vmlinux(build_id: &str, search: &mut Search) -> Option<Binary> {
 
 fn object(path: &str, build_id: &str) -> Object {
     Object {
+        code_start: None,
         path: path.to_owned(),
         build_id: build_id.to_owned(),
         kind: CodeKind::Kernel,

@@ -25,9 +25,12 @@ fn agree(ours: &Rule, theirs: &Rule) -> Option<bool> {
     let is_comparable = (ours.kind, ours.base) == (theirs.kind, theirs.base);
     is_comparable.then(|| {
         (ours.offset, ours.extra) == (theirs.offset, theirs.extra)
-            && [(ours.saved_bp, theirs.saved_bp), (ours.saved_bx, theirs.saved_bx)]
-                .iter()
-                .all(|&(ours, theirs)| is_kept(ours, theirs) || ours == LOST)
+            && [
+                (ours.saved_bp, theirs.saved_bp),
+                (ours.saved_bx, theirs.saved_bx),
+            ]
+            .iter()
+            .all(|&(ours, theirs)| is_kept(ours, theirs) || ours == LOST)
     })
 }
 
@@ -39,7 +42,10 @@ fn compare(elf: &[u8], every: usize) -> Tally {
     let starts = (segment.offset.next_multiple_of(PAGE_MASK + 1)..code.len() as u64 & !PAGE_MASK)
         .step_by(every * (PAGE_MASK as usize + 1));
     for start in starts {
-        let (wanted, theirs) = (start..start + PAGE_MASK + 1, page::rules(&frames, None, elf, start));
+        let (wanted, theirs) = (
+            start..start + PAGE_MASK + 1,
+            page::rules(&frames, None, elf, start),
+        );
         let mut ours = derive(code, std::slice::from_ref(&wanted), start);
         ours.sort_by_key(|(range, _)| range.start);
         let bytes = &code[wanted.start as usize..wanted.end as usize];
@@ -79,7 +85,17 @@ fn scratch() {
         let t0 = std::time::Instant::now();
         let t = compare(&std::fs::read(f).unwrap(), 1);
         let mut w = vec![];
-        for c in t.wrong.chunk_by(|a, b| b - a < 64) { w.push(format!("{:x}:{}", c[0], c.len())); }
-        println!("{f} same {} other {} unknown {} wrong {} {:?}\n{}", t.same, t.otherwise, t.unknown, t.wrong.len(), t0.elapsed(), w[..w.len().min(40)].join(" "));
+        for c in t.wrong.chunk_by(|a, b| b - a < 64) {
+            w.push(format!("{:x}:{}", c[0], c.len()));
+        }
+        println!(
+            "{f} same {} other {} unknown {} wrong {} {:?}\n{}",
+            t.same,
+            t.otherwise,
+            t.unknown,
+            t.wrong.len(),
+            t0.elapsed(),
+            w[..w.len().min(40)].join(" ")
+        );
     }
 }

@@ -138,7 +138,9 @@ impl<'a> Explorer<'a> {
 
     pub fn into_rules(self) -> Vec<(Range<u64>, Rule)> {
         let rules = self.known.into_iter();
-        rules.map(|(at, known)| (at..known.end, known.rule)).collect()
+        rules
+            .map(|(at, known)| (at..known.end, known.rule))
+            .collect()
     }
 
     /// Learns all that can be reached from `start`. Fails, and learns nothing, if `state` cannot be.
@@ -314,5 +316,7 @@ fn call_targets(code: &[u8], wanted: Range<u64>) -> FxHashSet<u64> {
         // A distance of 0 is a call that the linker has dropped, or no call at all.
         ((start..end).contains(&target) && distance != 0).then_some(target)
     };
-    memchr::memchr_iter(0xe8, bytes).filter_map(target).collect()
+    memchr::memchr_iter(0xe8, bytes)
+        .filter_map(target)
+        .collect()
 }

@@ -13,7 +13,7 @@ mod tests;
 
 use std::ops::Range;
 
-use iced_x86::{FlowControl, Instruction};
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use profiler_common::rule::Rule;
 
 use self::{
@@ -52,6 +52,24 @@ pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, 
         sweep(&mut explorer, start..range.end);
     }
     explorer.into_rules()
+}
+
+/// Whether the function at `start` soon leaves through a pointer, as a tail call does, or the entry
+/// of an interpreter that is written in assembly.
+pub fn jumps_on(code: &[u8], start: u64) -> bool {
+    const SOON: usize = 128;
+    let mut at = start;
+    for _ in 0..SOON {
+        let bytes = code.get(at as usize..).unwrap_or_default();
+        let op = Decoder::with_ip(64, bytes, at, DecoderOptions::NONE).decode();
+        at = match op.flow_control() {
+            FlowControl::IndirectBranch => return !op.is_ip_rel_memory_operand(),
+            FlowControl::UnconditionalBranch => op.near_branch_target(),
+            FlowControl::Next | FlowControl::ConditionalBranch => op.next_ip(),
+            _ => break,
+        };
+    }
+    false
 }
 
 /// Whether these are only the bytes of `nop`s and `int3`, as between any two functions. This spares
@@ -101,7 +119,9 @@ fn settle(explorer: &mut Explorer<'_>, start: u64) -> bool {
 
 /// For code that is never seen to return, such as a `main` that calls `exit`.
 fn is_function(explorer: &mut Explorer<'_>, start: u64, evidence: Evidence) -> bool {
-    let has_prologue = explorer.decode(start).is_some_and(|op| state::opens_function(&op));
+    let has_prologue = explorer
+        .decode(start)
+        .is_some_and(|op| state::opens_function(&op));
     explorer.is_called(start)
         || evidence == Evidence::Plausible
             && (has_prologue || start.is_multiple_of(FUNCTION_ALIGNMENT))

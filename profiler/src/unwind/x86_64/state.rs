@@ -114,7 +114,12 @@ impl State {
         let mut rule = (has_frame.then(framed).flatten())
             .or_else(|| direct(SP))
             .or_else(|| indirect(SP))
-            .or_else(|| CALLEE_SAVED.into_iter().chain(CALLER_SAVED).find_map(direct))?;
+            .or_else(|| {
+                CALLEE_SAVED
+                    .into_iter()
+                    .chain(CALLER_SAVED)
+                    .find_map(direct)
+            })?;
         let from_bp = rule.kind == kind::INDIRECT && rule.base == register::BP;
         let origin = if from_bp { self.registers[BP] } else { Cfa(0) };
         let saved = |save: usize, number: usize, value| {
@@ -163,7 +168,10 @@ impl State {
                 self.set(target, self.registers[target].plus(op.immediate(1) as i64))
             }
             (Code::Sub_rm64_imm8 | Code::Sub_rm64_imm32 | Code::Sub_RAX_imm32, Some(target)) => {
-                self.set(target, self.registers[target].plus(-(op.immediate(1) as i64)))
+                self.set(
+                    target,
+                    self.registers[target].plus(-(op.immediate(1) as i64)),
+                )
             }
             _ if op.mnemonic() == Mnemonic::Xor
                 && matches!(op.op0_register(), Register::EBP | Register::RBP)
@@ -197,7 +205,8 @@ impl State {
         if op.memory_index() != Register::None || op.segment_prefix() != Register::None {
             return Unknown;
         }
-        self.get(op.memory_base()).plus(op.memory_displacement64() as i64)
+        self.get(op.memory_base())
+            .plus(op.memory_displacement64() as i64)
     }
 
     fn load(&self, address: Value) -> Value {

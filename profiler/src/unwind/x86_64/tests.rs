@@ -16,7 +16,9 @@ fn rule_at_mark(listing: &str) -> Option<Rule> {
             mark = code.len() as u64;
         }
         let digits = op.trim_start_matches('>').as_bytes().chunks(2);
-        code.extend(digits.map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap()));
+        code.extend(
+            digits.map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap()),
+        );
     }
     let rules = derive(&code, std::slice::from_ref(&(0..code.len() as u64)), 0);
     let found = rules.into_iter().find(|(range, _)| range.contains(&mark));

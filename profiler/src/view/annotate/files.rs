@@ -11,7 +11,7 @@ use std::{
 use encoding_rs::UTF_8;
 use rustc_hash::FxHashMap;
 
-use crate::terminal::printable;
+use crate::{process::spelling, terminal::printable};
 
 /// The largest source file that is read, in bytes. SQLite's amalgamation has 9 MB.
 const LARGEST: u64 = 256 << 20;
@@ -81,7 +81,7 @@ impl SourceFiles {
             let ends = (0..parts.len()).map(|skip| PathBuf::from_iter(&parts[skip..]));
             let moved = ends.flat_map(|end| self.dirs.iter().map(move |dir| dir.join(&end)));
             moved
-                .chain([name.into()])
+                .chain([spelling::on_disk(name)])
                 .find_map(SourceFile::read)
                 .map(Rc::new)
         };

@@ -88,7 +88,12 @@ impl Listing {
 
     /// Warns if `file` may have been edited since `object` was built from it.
     pub(super) fn check_age(&mut self, file: &SourceFile, object: Option<&Object>, about: &About) {
-        let built = object.and_then(|object| fs::metadata(&object.path).ok()?.modified().ok());
+        let built = object.and_then(|object| {
+            fs::metadata(crate::process::spelling::on_disk(&object.path))
+                .ok()?
+                .modified()
+                .ok()
+        });
         // The program may have been rebuilt since, which hides an edit from the first test.
         let recorded =
             (about.start_ns > 0).then(|| UNIX_EPOCH + Duration::from_nanos(about.start_ns));

@@ -4,9 +4,12 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{Kind, Listing, SourceFiles, Subject, listing::stretches};
 use crate::{
-    profile::analysis::{
-        Weight,
-        hotspots::{Inlined, Spot, hotspots},
+    profile::{
+        About,
+        analysis::{
+            Weight,
+            hotspots::{Inlined, Spot, hotspots},
+        },
     },
     terminal::printable,
 };
@@ -51,6 +54,10 @@ pub(super) fn list(subject: Subject<'_>, files: &mut SourceFiles, listing: &mut 
 
     for (name, lines) in by_file {
         let file = files.file(name);
+        let edited = About::edited_note(name);
+        if profile.about.notes.contains(&edited) {
+            listing.warn(edited);
+        }
         match &file {
             Some(file) => {
                 listing.check_age(file, object.map(|id| &profile.objects[id]), &profile.about)

@@ -136,7 +136,10 @@ impl<'a> Side<'a> {
         first_labels: usize,
         packer: &mut Packer,
     ) -> io::Result<Self> {
-        let mut samples = Columns { size: has_negatives(profile).then(Vec::new), ..Columns::default() };
+        let mut samples = Columns {
+            size: has_negatives(profile).then(Vec::new),
+            ..Columns::default()
+        };
         for (position, event) in events.enumerate() {
             let Some(event) = event else { continue };
             let stacks = Stacks::new(profile, event);
@@ -167,7 +170,8 @@ fn has_negatives(profile: &Profile) -> bool {
 fn sizes(profile: &Profile, event: EventId) -> impl Iterator<Item = f64> {
     let mut sizes = IndexMap::<_, f64>::new();
     for sample in profile.samples.iter().filter(|it| it.event == event) {
-        *sizes.entry((sample.stack, sample.labels)).or_default() += sample.value.unsigned_abs() as f64;
+        *sizes.entry((sample.stack, sample.labels)).or_default() +=
+            sample.value.unsigned_abs() as f64;
     }
     sizes.into_values()
 }

@@ -22,7 +22,12 @@ pub fn write(profile: &Profile, origin: &Origin, out: &mut dyn Write) -> io::Res
 }
 
 /// The page, showing what changed from `before` to `after`.
-pub fn write_diff(before: &Profile, after: &Profile, origin: &Origin, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_diff(
+    before: &Profile,
+    after: &Profile,
+    origin: &Origin,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     write_with(&pack(Some(before), after, origin)?, out)
 }
 

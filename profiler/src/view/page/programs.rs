@@ -91,10 +91,14 @@ fn own_program<'a>(programs: &[Thread<'a>], thread: &Thread) -> Option<&'a str> 
 fn usual_program<'a>(programs: &[Thread<'a>], threads: &[Thread<'a>]) -> &'a str {
     let executable = threads.iter().find_map(|thread| thread.executable);
     let could_be = |main: &&Thread| main.executable.zip(executable).is_none_or(|(a, b)| a == b);
-    let first = threads.iter().min_by_key(|thread| (thread.tid, thread.name));
-    (threads.iter().find_map(|thread| own_program(programs, thread)))
-        .or(programs.iter().find(could_be).or(first).map(|it| it.name))
-        .unwrap_or_default()
+    let first = threads
+        .iter()
+        .min_by_key(|thread| (thread.tid, thread.name));
+    (threads
+        .iter()
+        .find_map(|thread| own_program(programs, thread)))
+    .or(programs.iter().find(could_be).or(first).map(|it| it.name))
+    .unwrap_or_default()
 }
 
 struct Executables<'a> {
@@ -137,7 +141,10 @@ mod tests {
     #[test]
     fn threads_follow_the_executable_that_they_ran_in_either_order() {
         let [script, app] = [("start.py", 10, "/bin/python3"), ("app", 10, "/bin/app")];
-        let [worker, pool] = [("worker", 11, "/bin/app"), ("pool", 12, "/lib/libgomp.so.1")];
+        let [worker, pool] = [
+            ("worker", 11, "/bin/app"),
+            ("pool", 12, "/lib/libgomp.so.1"),
+        ];
         assert_eq!(
             programs(&[app, worker, pool, script]),
             ["app", "app", "app", "start.py"]
@@ -152,7 +159,11 @@ mod tests {
     fn a_script_never_stands_in_for_a_main_thread_that_was_not_sampled() {
         let jvm = "/lib/libjvm.so";
         assert_eq!(
-            programs(&[("run.sh", 10, "/bin/bash"), ("GC", 12, jvm), ("java", 11, jvm)]),
+            programs(&[
+                ("run.sh", 10, "/bin/bash"),
+                ("GC", 12, jvm),
+                ("java", 11, jvm)
+            ]),
             ["run.sh", "java", "java"]
         );
         assert_eq!(

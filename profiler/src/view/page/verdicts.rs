@@ -5,15 +5,12 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use serde::Serialize;
 
 use super::{facets::Facet, stacks::Packer};
-use crate::view::text::diff as words;
-use crate::terminal::printable;
 use crate::profile::{
     EventId, Profile, Sample,
-    analysis::{
-        Stacks,
-        diff::Diff,
-    },
+    analysis::{Stacks, diff::Diff},
 };
+use crate::terminal::printable;
+use crate::view::text::diff as words;
 
 /// Of each picker, the heaviest. Each costs a pass over the samples.
 const MOST_CHOICES: usize = 24;
@@ -78,7 +75,8 @@ impl Sides<'_> {
                 sizes[self.choice_of(facet, side, sample)] += sample.value.unsigned_abs() as u128;
             }
         }
-        let is_offered = |&it: &usize| sizes.len() > 1 && sizes[it] > 0 && !facet.values[it].is_empty();
+        let is_offered =
+            |&it: &usize| sizes.len() > 1 && sizes[it] > 0 && !facet.values[it].is_empty();
         let mut choices = Vec::from_iter((0..sizes.len()).filter(is_offered));
         choices.sort_by_key(|&choice| Reverse(sizes[choice]));
         choices.truncate(MOST_CHOICES);
@@ -96,7 +94,11 @@ impl Sides<'_> {
             event,
             key: pick.map_or("", |(facet, _)| facet.key),
             value: pick.map_or_else(String::new, |(facet, it)| facet.values[it].clone()),
-            lines: Vec::from_iter(words::verdict(&diff).iter().map(|line| printable(line).into())),
+            lines: Vec::from_iter(
+                words::verdict(&diff)
+                    .iter()
+                    .map(|line| printable(line).into()),
+            ),
             factors: diff.factors(),
             rate: words::rate(&diff),
             scale: diff.scale(),
@@ -108,8 +110,12 @@ impl Sides<'_> {
                 continue;
             };
             let [own, total] = change.judged.map(|points| points.signum() as i8);
-            verdict.own.extend(change.significant.then_some((function, own)));
-            verdict.total.extend(change.children_significant.then_some((function, total)));
+            verdict
+                .own
+                .extend(change.significant.then_some((function, own)));
+            verdict
+                .total
+                .extend(change.children_significant.then_some((function, total)));
         }
         verdict
     }

@@ -54,7 +54,11 @@ pub fn write(
         let colour = UNCHANGED.toward(if points > 0.0 { GREW } else { SHRANK }, tint);
         let [was, is, _] = text::diff::cells(diff, path.weights.map(|weight| weight.value));
         let share = |side: usize| format!("{:.2}%", diff.totals[side].percent(path.weights[side]));
-        let [was, is] = if diff.basis == Basis::Shares { [0, 1].map(share) } else { [was, is] };
+        let [was, is] = if diff.basis == Basis::Shares {
+            [0, 1].map(share)
+        } else {
+            [was, is]
+        };
         (colour, format!("\n{was} before, {is} after: {verdict}"))
     };
 
@@ -66,10 +70,15 @@ pub fn write(
         let (profile, total) = (profiles[side], &diff.totals[side]);
         let headline = facts::headline(profile, &diff.events[side], total);
         canvas.heading(&format!("{title}: {headline}"));
-        for remark in facts::losses(&profile.about).iter().chain(&facts::thin(total)) {
+        for remark in facts::losses(&profile.about)
+            .iter()
+            .chain(&facts::thin(total))
+        {
             canvas.remark(remark);
         }
-        canvas.flames(stacks[side], &blocks[side], |index| paint(&paths[numbers[side][index]]));
+        canvas.flames(stacks[side], &blocks[side], |index| {
+            paint(&paths[numbers[side][index]])
+        });
     }
     canvas.legend([
         (GREW, "grew"),
@@ -83,14 +92,22 @@ pub fn write(
 fn match_paths(stacks: [&Stacks; 2], blocks: &[Vec<Block>; 2]) -> ([Vec<usize>; 2], Vec<Path>) {
     let mut identities = Table::default();
     let functions = stacks.map(|stacks| {
-        Vec::from_iter(stacks.symbols().map(|symbol| identities.intern(Identity::of(symbol))))
+        Vec::from_iter(
+            stacks
+                .symbols()
+                .map(|symbol| identities.intern(Identity::of(symbol))),
+        )
     });
     let mut known = Table::default();
     let numbers = [0, 1].map(|side| {
         let mut numbers: Vec<usize> = Vec::new();
         for block in &blocks[side] {
             let parent = block.parent.map(|parent| numbers[parent]);
-            numbers.push(known.intern((parent, functions[side][block.symbol.index()])).index());
+            numbers.push(
+                known
+                    .intern((parent, functions[side][block.symbol.index()]))
+                    .index(),
+            );
         }
         numbers
     });

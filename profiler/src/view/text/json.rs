@@ -229,7 +229,8 @@ pub fn write_diff(profiles: [&Profile; 2], diff: &Diff, out: &mut dyn Write) -> 
         fields["relative"] = finding.verdict.relative.into();
         fields
     };
-    let heading = |side: usize| Heading::new(profiles[side], &diff.events[side], &diff.totals[side]);
+    let heading =
+        |side: usize| Heading::new(profiles[side], &diff.events[side], &diff.totals[side]);
     let mut document = json!({
         "before": heading(0),
         "after": heading(1),

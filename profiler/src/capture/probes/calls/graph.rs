@@ -205,7 +205,8 @@ fn tell_namesakes_apart(functions: &mut [Function], probed: &[Probed]) -> Vec<us
         match group.len() {
             0 => group.push(first),
             1 => {}
-            _ => (group.iter()).for_each(|&at| functions[at].name = probed[at].planned.full_name.clone()),
+            _ => (group.iter())
+                .for_each(|&at| functions[at].name = probed[at].planned.full_name.clone()),
         }
         shown.extend(group);
     }

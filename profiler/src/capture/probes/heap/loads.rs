@@ -128,7 +128,7 @@ impl Loads {
                         if !self.announced.contains(&file) && self.members.contains(pid) =>
                     {
                         let found = self.find(pid, &path, file.2);
- self.announced.extend(found.map(|()| file));
+                        self.announced.extend(found.map(|()| file));
                     }
                     News::Lost => self.look_at_all(),
                     _ => {}

@@ -84,10 +84,12 @@ impl HeapProbe {
         let sum = |field: fn(&HeapCounts) -> u64| counts.iter().map(field).sum::<u64>();
         let (allocations, frees) = (sum(|cpu| cpu.allocations), sum(|cpu| cpu.frees));
         let cost_ns = |traps: fn(&HeapCounts) -> Traps| {
-            let cost = |traps: Traps| traps.all * self.prices.trap + traps.stepped * self.prices.step;
+            let cost =
+                |traps: Traps| traps.all * self.prices.trap + traps.stepped * self.prices.step;
             counts.iter().map(traps).map(cost).sum::<u64>()
         };
-        let (allocating_ns, freeing_ns) = (cost_ns(|cpu| cpu.allocating), cost_ns(|cpu| cpu.freeing));
+        let (allocating_ns, freeing_ns) =
+            (cost_ns(|cpu| cpu.allocating), cost_ns(|cpu| cpu.freeing));
         let about = &mut ledger.batch.about;
         about.count_loss("unfreed_map_full", sum(|cpu| cpu.unfollowed));
         let unfinished = sum(|cpu| cpu.unfinished);

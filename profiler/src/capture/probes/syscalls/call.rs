@@ -163,6 +163,13 @@ impl Decoded<'_> {
             (Argument::Address, [low, high, rest @ ..]) => {
                 write_address(u16::from_ne_bytes([*low, *high]), rest, f)
             }
+            // Memory is read when the call ends. An interrupted sleep has by then written the time
+            // that was left, which callers often have it put over the time that they asked for.
+            (Argument::Timespec, _)
+                if is_error(result) && arguments[position + 1] == value && value != 0 =>
+            {
+                write!(f, "{value:#x}")
+            }
             (Argument::Timespec, _) if memory.len() == 16 => {
                 let [seconds, nanoseconds]: [i64; 2] = bytemuck::pod_read_unaligned(memory);
                 write!(f, "{seconds}.{nanoseconds:09}s")

@@ -34,7 +34,7 @@ use crate::{
 const PAUSE: Duration = Duration::from_millis(20);
 const REST: u32 = 50;
 
-const JOINERS: &str = "a process entered the cgroup and got the uprobes a moment later; its calls \
+const JOINERS: &str = "a process entered the target and got the uprobes a moment later; its calls \
     until then are not counted";
 const DESCENDANTS: &str = "before Linux 6.12, a descendant of the target can be without uprobes for \
     a moment, if a relative ends just after its start; calls in that moment are not counted";
@@ -48,7 +48,7 @@ pub struct Uprobes {
     /// The first is not inherited, and so can carry the program, which a copy would detach when
     /// its task exits.
     events: Vec<Counter>,
-    definition: Definition,
+    _definition: Definition,
 }
 
 /// Keeps events on the processes that inheritance misses, or cannot be trusted with.
@@ -87,7 +87,7 @@ impl Uprobes {
             link: None,
             watcher,
             events,
-            definition,
+            _definition: definition,
         })
     }
 
@@ -112,7 +112,7 @@ fn confine(opener: Opener, scope: &Scope) -> Result<(Vec<Counter>, Option<Watche
         let event = opener.builder().any_pid().one_cpu(cpu as usize).build()?;
         return Ok((vec![event], None));
     }
-    let is_watched = scope.cgroup.is_some() || !opener.forbids_swaps && scope.tids.is_empty();
+    let is_watched = scope.is_open() || !opener.forbids_swaps && scope.tids.is_empty();
     let births = is_watched.then(|| Sideband::open(Topic::Births));
     let mut events = Vec::new();
     for &tid in &scope.tids {
@@ -122,7 +122,7 @@ fn confine(opener: Opener, scope: &Scope) -> Result<(Vec<Counter>, Option<Watche
     for pid in scope.processes() {
         // Those of the first process that is still alive stay to the end.
         let own = opener.open_process(pid, true)?;
-        if events.is_empty() || scope.cgroup.is_none() {
+        if events.is_empty() || !scope.is_open() {
             events.extend(own);
             members.insert(pid, Vec::new());
         } else {
@@ -137,7 +137,11 @@ fn confine(opener: Opener, scope: &Scope) -> Result<(Vec<Counter>, Option<Watche
     let watcher = (births.transpose()?).map(|births| {
         let (flags, scope) = (Arc::<Flags>::default(), scope.clone());
         Watcher {
-            note: scope.cgroup.as_ref().map_or(DESCENDANTS, |_| JOINERS),
+            note: if scope.is_open() {
+                JOINERS
+            } else {
+                DESCENDANTS
+            },
             flags: flags.clone(),
             thread: Some(thread::spawn(move || {
                 watch(opener, &scope, members, births, &flags)
@@ -207,7 +211,7 @@ fn watch(
     let first: FxHashSet<_> = members.keys().copied().collect();
     let mut has_warned = false;
     let mut admit = |pid| {
-        let events = opener.open_process(pid, scope.cgroup.is_some());
+        let events = opener.open_process(pid, scope.is_open());
         if let Err(error) = &events
             && !std::mem::replace(&mut has_warned, true)
         {
@@ -232,14 +236,14 @@ fn watch(
         if began < next_look {
             continue;
         }
-        let present: FxHashSet<_> = match scope.cgroup {
-            Some(_) => scope.processes().into_iter().collect(),
-            None => with_descendants(members.keys().copied().collect()),
+        let present: FxHashSet<_> = match scope.is_open() {
+            true => scope.processes().into_iter().collect(),
+            false => with_descendants(members.keys().copied().collect()),
         };
         next_look = began + PAUSE.max(began.elapsed() * REST);
         for &pid in &present {
             members.entry(pid).or_insert_with(|| {
-                if scope.cgroup.is_some() {
+                if scope.is_open() {
                     flags.may_have_missed.store(true, Relaxed);
                 }
                 admit(pid)

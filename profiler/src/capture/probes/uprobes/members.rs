@@ -44,7 +44,9 @@ impl Members {
     /// The scope, with the children that have been born since it was given.
     pub fn scope_now(&self) -> Scope {
         let mut scope = self.scope.clone();
-        scope.pids.extend(self.followed.iter().flat_map(|it| it.ids()));
+        scope
+            .pids
+            .extend(self.followed.iter().flat_map(|it| it.ids()));
         scope.pids.sort_unstable();
         scope.pids.dedup();
         scope

@@ -39,9 +39,8 @@ pub fn as_shown(mut function: FunctionSymbol) -> Option<FunctionSymbol> {
         false => (marks.filter_map(|mark| symbol.find(&format!(".{mark}.")))).min(),
     };
     let suffix = suffix.map_or("", |start| &symbol[start..]);
-    let is_piece = |word: &&str| {
-        !COPIES.contains(word) && !word.bytes().all(|byte| byte.is_ascii_hexdigit())
-    };
+    let is_piece =
+        |word: &&str| !COPIES.contains(word) && !word.bytes().all(|byte| byte.is_ascii_hexdigit());
     let pieces = suffix.split('.').filter(is_piece);
     let original = function.name.strip_suffix(suffix).unwrap_or(&function.name);
     let words: Vec<_> = [original].into_iter().chain(pieces).collect();

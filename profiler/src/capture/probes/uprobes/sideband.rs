@@ -45,7 +45,9 @@ impl Sideband {
         let mut builder = Builder::new(Software::DUMMY);
         builder.any_pid().enabled(true).wakeup_watermark(1);
         builder.task(topic == Topic::Births);
-        builder.mmap(topic == Topic::Code).mmap2(topic == Topic::Code);
+        builder
+            .mmap(topic == Topic::Code)
+            .mmap2(topic == Topic::Code);
         let open = |cpu| builder.one_cpu(cpu as usize).build()?.sampled(RING_BYTES);
         let rings: Result<_, _> = online_cpus()?.into_iter().map(open).collect();
         Ok(Self(rings.context("cannot watch for new processes")?))

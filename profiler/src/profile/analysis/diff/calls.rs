@@ -56,7 +56,8 @@ impl Calls {
             });
             let positions: Vec<_> = positions.collect();
             let sites = stacks.traces.iter().map(|trace| stacks.sites(trace).rev());
-            (sites.map(|sites| sites.map(|site| positions[site.symbol.index()]).collect())).collect()
+            (sites.map(|sites| sites.map(|site| positions[site.symbol.index()]).collect()))
+                .collect()
         });
         Self { functions, paths }
     }

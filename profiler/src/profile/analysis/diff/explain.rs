@@ -66,12 +66,18 @@ pub fn findings(calls: &Calls, judge: &Judge, verdicts: &[[Verdict; 2]]) -> Vec<
     let mut findings = Vec::new();
     let mut left = verdicts.to_vec();
     while let Some((account, is_own)) = search.best(&left, counts) {
-        let account = if is_own { account } else { search.descend(account) };
+        let account = if is_own {
+            account
+        } else {
+            search.descend(account)
+        };
         findings.push(search.conclude(account, is_own));
         if !any_significant || findings.len() == MOST_FINDINGS {
             break;
         }
-        let sums = calls.sums(judge, |side, trace| !search.explained.contains(&(side, trace)));
+        let sums = calls.sums(judge, |side, trace| {
+            !search.explained.contains(&(side, trace))
+        });
         for (verdicts, sums) in left.iter_mut().zip(sums) {
             for (verdict, pair) in verdicts.iter_mut().zip([sums.own, sums.children]) {
                 if verdict.significant {
@@ -92,12 +98,20 @@ impl Search<'_> {
     ) -> Option<(Account, bool)> {
         let score = |function: u32, kind: usize| {
             let verdict = &verdicts[function as usize][kind];
-            if counts(verdict) { verdict.concentration } else { 0.0 }
+            if counts(verdict) {
+                verdict.concentration
+            } else {
+                0.0
+            }
         };
         let scores = |kind| (0..verdicts.len() as u32).map(move |function| score(function, kind));
         let [own, total] = [0, 1].map(|kind| scores(kind).fold(0.0, f64::max));
         let is_own = total < AS_GOOD * own;
-        let (kind, least) = if is_own { (0, own) } else { (1, AS_GOOD * total) };
+        let (kind, least) = if is_own {
+            (0, own)
+        } else {
+            (1, AS_GOOD * total)
+        };
         let is_good = |&function: &u32| least > 0.0 && score(function, kind) >= least;
         let firsts = self.paths().filter_map(|(_, path)| {
             let depth = path.iter().position(is_good)?;
@@ -109,7 +123,11 @@ impl Search<'_> {
                 true => (path.last() == Some(&function)).then(|| path.len() - 1),
                 false => path.iter().position(|&it| it == function),
             };
-            Some(Cursor { side, trace, depth: depth? })
+            Some(Cursor {
+                side,
+                trace,
+                depth: depth?,
+            })
         });
         Some((self.account(function, cursors.collect()), is_own))
     }
@@ -127,7 +145,9 @@ impl Search<'_> {
                 break;
             }
             // A caller that is new, or gone, is the news, whatever it calls.
-            let is_news = [0, 1].iter().any(|&side| best.cursors.iter().all(|it| it.side == side));
+            let is_news = [0, 1]
+                .iter()
+                .any(|&side| best.cursors.iter().all(|it| it.side == side));
             if gain >= CLEARLY_BETTER || !is_system(&next) && !is_news {
                 best = next.clone();
             }
@@ -171,7 +191,9 @@ impl Search<'_> {
                 cursors.push(Cursor { depth, ..*cursor });
             }
         }
-        let accounts = groups.into_iter().map(|(it, cursors)| self.account(it, cursors));
+        let accounts = groups
+            .into_iter()
+            .map(|(it, cursors)| self.account(it, cursors));
         let alike = accounts.filter(|Account { verdict, .. }| {
             (verdict.significant || verdict.relative && !from.verdict.significant)
                 && verdict.effect * from.verdict.effect > 0.0

@@ -30,9 +30,8 @@ type Call = (u32, u32);
 pub fn fold(calls: &mut Calls, judge: &Judge, sums: &[Sums]) -> bool {
     let direct = direct_calls(calls, judge);
     let unsteady = direct.iter().filter(|&(&(caller, callee), pair)| {
-        let [was, is] = [0, 1].map(|side| {
-            pair[side].value / sums[caller as usize].children[side].value.max(1.0)
-        });
+        let [was, is] = [0, 1]
+            .map(|side| pair[side].value / sums[caller as usize].children[side].value.max(1.0));
         callee != OWN && was.min(is) < UNSTEADY * was.max(is)
     });
     let unsteady: FxHashSet<_> = unsteady.map(|(&call, _)| call).collect();
@@ -44,7 +43,10 @@ pub fn fold(calls: &mut Calls, judge: &Judge, sums: &[Sums]) -> bool {
         let onward = rest[1..].iter().chain([&OWN]).take(LONGEST_CHAIN).zip(1..);
         let mut calls = onward.map(|(&callee, skipped)| ((caller, callee), skipped));
         calls.find(|(call, _)| {
-            call.1 == OWN || direct.get(call).is_some_and(|pair| pair[1 - side].value > 0.0)
+            call.1 == OWN
+                || direct
+                    .get(call)
+                    .is_some_and(|pair| pair[1 - side].value > 0.0)
         })
     };
 

@@ -85,7 +85,12 @@ impl Judge {
             }
             (variance + side.background) * side.factor.powi(2)
         };
-        self.sides.iter().zip(pair).map(variance).sum::<f64>().sqrt()
+        self.sides
+            .iter()
+            .zip(pair)
+            .map(variance)
+            .sum::<f64>()
+            .sqrt()
     }
 
     /// Takes the noise from the spread of the runs. A machine's speed moves all times together,
@@ -145,7 +150,11 @@ impl Student {
     fn new(values: [Vec<f64>; 2], least: f64) -> Self {
         let counts = values.each_ref().map(|values| values.len() as f64);
         let means = [0, 1].map(|side| values[side].iter().sum::<f64>() / counts[side]);
-        let squares = |side: usize| values[side].iter().map(move |it| (it - means[side]).powi(2));
+        let squares = |side: usize| {
+            values[side]
+                .iter()
+                .map(move |it| (it - means[side]).powi(2))
+        };
         let freedom = counts[0] + counts[1] - 2.0;
         let variance = squares(0).chain(squares(1)).sum::<f64>() / freedom;
         Self {

@@ -53,7 +53,14 @@ fn without_modifiers(event: &Event) -> &str {
 
 /// `samples` is what a file that names no event is taken to hold.
 pub fn is_of_cpu(event: &Event) -> bool {
-    let names = ["cpu-clock", "task-clock", "cpu", "cycles", "cpu-cycles", "samples"];
+    let names = [
+        "cpu-clock",
+        "task-clock",
+        "cpu",
+        "cycles",
+        "cpu-cycles",
+        "samples",
+    ];
     names.contains(&without_modifiers(event))
 }
 
@@ -115,11 +122,14 @@ impl Diff {
     /// The profiles have been [`prepare`]d.
     pub fn new(profiles: [&Profile; 2], stacks: [&Stacks; 2]) -> Self {
         let events = [0, 1].map(|side| profiles[side].events[stacks[side].event].clone());
-        let basis = Basis::of(profiles.map(|profile| match events[0].unit == events[1].unit {
-            true => profile.about.coverage,
-            false => Coverage::Unknown,
-        }));
-        let sides = [0, 1].map(|side| Side::new(profiles[side], &events[side], stacks[side], basis));
+        let basis = Basis::of(
+            profiles.map(|profile| match events[0].unit == events[1].unit {
+                true => profile.about.coverage,
+                false => Coverage::Unknown,
+            }),
+        );
+        let sides =
+            [0, 1].map(|side| Side::new(profiles[side], &events[side], stacks[side], basis));
         let mut diff = Self {
             basis,
             events,

@@ -133,7 +133,9 @@ impl Side {
                 }
                 ("io-wait", _) => (of_wait, DRIFT_OF_IO * size + knock_on),
                 ("sleeping" | "brief-waits", _) => (of_wait, DRIFT_OF_SLEEP * size + knock_on),
-                ("", Rate::Exact) if event.unit == "nanoseconds" => (of_wait, DRIFT_OF_SLEEP * size),
+                ("", Rate::Exact) if event.unit == "nanoseconds" => {
+                    (of_wait, DRIFT_OF_SLEEP * size)
+                }
                 ("", Rate::Exact) => of_exact_count(event, weight, basis),
                 _ => {
                     sampled += weight.squares;

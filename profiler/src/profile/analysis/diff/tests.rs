@@ -59,7 +59,12 @@ fn the_same_change_needs_enough_samples() {
 
 #[test]
 fn a_short_burst_is_noise_but_a_small_lasting_cost_is_not() {
-    let run = |n: u64| marked(&of_shares(&[("a", 100 * n)], &[("a", 98 * n), ("b", 2 * n)]));
+    let run = |n: u64| {
+        marked(&of_shares(
+            &[("a", 100 * n)],
+            &[("a", 98 * n), ("b", 2 * n)],
+        ))
+    };
     assert!(run(6).is_empty());
     assert!(run(30).contains(&"+b".to_owned()));
 }
@@ -83,7 +88,10 @@ fn names_match_across_rebuilds() {
 fn a_speed_up_marks_nothing_that_took_the_same_time() {
     let before = [("main;a", 1000), ("main;b", 1000)];
     let diff = of_runs(&before, &[("main;a", 1000), ("main;b", 500)]);
-    assert_eq!((diff.basis, marked(&diff)), (Basis::Time, vec!["-b".into()]));
+    assert_eq!(
+        (diff.basis, marked(&diff)),
+        (Basis::Time, vec!["-b".into()])
+    );
     assert_eq!(diff.changes[0].judged[0], -25.0);
     assert_eq!(paths(&diff), ["main;b"]);
 }
@@ -98,13 +106,20 @@ fn a_function_that_doubled_from_nearly_everything_is_marked() {
 
 #[test]
 fn stretches_are_compared_by_the_cpus_used() {
-    let stretch = |seconds: u64, stacks| covering(Coverage::Stretch(seconds * 1_000_000_000), stacks);
+    let stretch =
+        |seconds: u64, stacks| covering(Coverage::Stretch(seconds * 1_000_000_000), stacks);
     let before = stretch(10, &[("serve", 2000), ("log", 500)]);
     let diff = compare(before, stretch(60, &[("serve", 12_000), ("log", 6000)]));
-    assert_eq!((diff.basis, marked(&diff)), (Basis::Rate, vec!["+log".into()]));
+    assert_eq!(
+        (diff.basis, marked(&diff)),
+        (Basis::Rate, vec!["+log".into()])
+    );
     assert!((diff.changes[0].judged[0] - 20.0).abs() < 1e-9);
 
-    let mixed = compare(stretch(1, &[("a", 9)]), covering(Coverage::Runs(1), &[("a", 9)]));
+    let mixed = compare(
+        stretch(1, &[("a", 9)]),
+        covering(Coverage::Runs(1), &[("a", 9)]),
+    );
     assert_eq!(mixed.basis, Basis::Shares);
 }
 
@@ -113,7 +128,11 @@ fn a_new_caller_of_old_callees_is_found() {
     let names = Vec::from_iter((0..20).map(|n| format!("main;handle;reply;step{n}")));
     let added = Vec::from_iter(names.iter().map(|it| it.replace("reply", "audit")));
     let before = Vec::from_iter(names.iter().map(|it| (it.as_str(), 100)));
-    let after = [before.clone(), added.iter().map(|it| (it.as_str(), 10)).collect()].concat();
+    let after = [
+        before.clone(),
+        added.iter().map(|it| (it.as_str(), 10)).collect(),
+    ]
+    .concat();
     let diff = of_runs(&before, &after);
     assert!(marked(&diff).is_empty());
     assert_eq!(paths(&diff), ["main;handle;audit"]);
@@ -123,7 +142,13 @@ fn a_new_caller_of_old_callees_is_found() {
 
 #[test]
 fn a_path_names_the_caller_under_which_a_function_changed() {
-    let side = |n| [("main;load;hash", 900), ("main;save;hash", n), ("main;save", 900)];
+    let side = |n| {
+        [
+            ("main;load;hash", 900),
+            ("main;save;hash", n),
+            ("main;save", 900),
+        ]
+    };
     assert_eq!(paths(&of_runs(&side(300), &side(1200))), ["main;save;hash"]);
 }
 
@@ -151,7 +176,11 @@ fn a_change_of_inlining_alone_is_no_change() {
     let in_one_place = [("main;f", 1000), ("main;f;g", 500)];
     let in_neither = [("main;f", 500), ("main;f;g", 1000)];
     let [one, other] = ["main;f;g", "main;f;h"].map(|it| [("main;f", 500), (it, 500)]);
-    let pairs: [[Counts; 2]; 3] = [[&apart, &inlined], [&in_one_place, &in_neither], [&one, &other]];
+    let pairs: [[Counts; 2]; 3] = [
+        [&apart, &inlined],
+        [&in_one_place, &in_neither],
+        [&one, &other],
+    ];
     for [a, b] in pairs {
         for diff in [of_runs(a, b), of_runs(b, a), of_shares(a, b)] {
             assert!(says_nothing(&diff), "{:#?}", diff.changes);
@@ -205,8 +234,15 @@ fn wall(stacks: Counts) -> Profile {
     let mut profile = example::with_rate(Rate::Exact, stacks);
     profile.about.coverage = Coverage::Runs(1);
     for (sample, (stack, _)) in stacks.iter().enumerate() {
-        let state = stack.split_once('[').map(|(_, it)| it.trim_end_matches(']'));
-        label_sample(&mut profile, sample, label::STATE, state.unwrap_or("running"));
+        let state = stack
+            .split_once('[')
+            .map(|(_, it)| it.trim_end_matches(']'));
+        label_sample(
+            &mut profile,
+            sample,
+            label::STATE,
+            state.unwrap_or("running"),
+        );
         if state.is_some() {
             profile.samples[sample].count = 1;
         }
@@ -224,7 +260,10 @@ fn wall_time_has_the_noise_of_samples_and_of_waits() {
             ("main;work;[runnable]", queue),
         ])
     };
-    assert!(says_nothing(&compare(side(500, 200, 20, 0), side(540, 220, 35, 9))));
+    assert!(says_nothing(&compare(
+        side(500, 200, 20, 0),
+        side(540, 220, 35, 9)
+    )));
     let loaded = compare(side(500, 200, 20, 0), side(500, 900, 20, 3000));
     assert!(says_nothing(&loaded) && loaded.queueing() == [0, 3_000_000_000]);
     let slower = compare(side(500, 200, 20, 3), side(500, 400, 20, 5));
@@ -246,7 +285,10 @@ fn exact_counts_of_a_run_have_noise_only_if_the_kernel_decides_them() {
         });
         marked(&compare(before, after)).len()
     };
-    assert_eq!(["calls", "page-faults", "context-switches"].map(marks), [1, 0, 0]);
+    assert_eq!(
+        ["calls", "page-faults", "context-switches"].map(marks),
+        [1, 0, 0]
+    );
 }
 
 fn normal(random: &mut Rng) -> f64 {
@@ -303,7 +345,10 @@ fn a_third_made_a_tenth_slower_is_named_first_however_the_machine_varies() {
     for speed_varies in [0.0, 0.02, 0.15] {
         let costs = [[6000.0; 3], [6600.0, 6000.0, 6000.0]];
         let named = count(50, (5, speed_varies), costs, |diff| {
-            let first = diff.findings.first().filter(|it| it.verdict.difference > 0.0);
+            let first = diff
+                .findings
+                .first()
+                .filter(|it| it.verdict.difference > 0.0);
             first.is_some_and(|it| it.path == ["main", "handle", "parse"])
         });
         assert!(named >= 45, "{speed_varies}: {named}");

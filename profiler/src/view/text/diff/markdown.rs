@@ -50,9 +50,16 @@ pub fn write(
     }
 
     let (rows, small) = options.rows(diff);
-    let callees = if options.children { ", with its callees" } else { "" };
+    let callees = if options.children {
+        ", with its callees"
+    } else {
+        ""
+    };
     writeln!(out, "<details><summary>Functions</summary>\n")?;
-    writeln!(out, "| Function{callees} | Was | Is | Difference | Points |\n|---|--:|--:|--:|--:|")?;
+    writeln!(
+        out,
+        "| Function{callees} | Was | Is | Difference | Points |\n|---|--:|--:|--:|--:|"
+    )?;
     for row in rows.iter().take(MOST_ROWS) {
         let name = code(&shortened_name(&row.change.identity.name, 100)).replace('|', "\\|");
         let points = match (diff.points(row.weights), row.mark) {
@@ -60,14 +67,22 @@ pub fn write(
             (points, MOVED) => format!("{points:+.2} \\~"),
             (points, _) => format!("{points:+.2}"),
         };
-        writeln!(out, "| {name} | {} | {points} |", row.cells(diff).join(" | "))?;
+        writeln!(
+            out,
+            "| {name} | {} | {points} |",
+            row.cells(diff).join(" | ")
+        )?;
     }
     if rows.iter().take(MOST_ROWS).any(|row| row.mark == MOVED) {
         writeln!(out, "\n{}", plain(ABOUT_MOVED))?;
     }
     let left_out = small + rows.len().saturating_sub(MOST_ROWS);
     if left_out > 0 {
-        writeln!(out, "\nLeft out: {}.", counted(left_out as u64, "more function"))?;
+        writeln!(
+            out,
+            "\nLeft out: {}.",
+            counted(left_out as u64, "more function")
+        )?;
     }
     writeln!(out, "\n</details>")
 }

@@ -41,7 +41,8 @@ struct Row<'a> {
 
 const SIGNIFICANT: char = '*';
 const MOVED: char = '~';
-const ABOUT_MOVED: &str = "~ marks code that only moved between a function and its caller, as inlining does.";
+const ABOUT_MOVED: &str =
+    "~ marks code that only moved between a function and its caller, as inlining does.";
 
 impl Options {
     /// Those to show, the significant first, and how many are left out.
@@ -56,7 +57,11 @@ impl Options {
                 true => MOVED,
                 false => ' ',
             };
-            Row { change, weights, mark }
+            Row {
+                change,
+                weights,
+                mark,
+            }
         };
         let is_large = |row: &Row| row.shares(diff).iter().any(|it| it.abs() >= self.limit);
         let (mut rows, small): (Vec<_>, Vec<_>) = (diff.changes.iter().map(row))
@@ -91,7 +96,11 @@ pub fn write(
     let (rows, left_out) = options.rows(diff);
     let mut columns = Columns::default();
     for (side, title) in ["Before", "After"].into_iter().enumerate() {
-        columns.right(title, rows.iter().map(|row| format!("{:.2}%", row.shares(diff)[side])));
+        columns.right(
+            title,
+            rows.iter()
+                .map(|row| format!("{:.2}%", row.shares(diff)[side])),
+        );
     }
     let points = |row: &Row| {
         let points = diff.points(row.weights);
@@ -105,14 +114,25 @@ pub fn write(
     columns.right("Change  ", rows.iter().map(points));
     let titles = ["Was", "Is", "Difference"];
     let has_difference = diff.events[0].unit == diff.events[1].unit;
-    for (column, title) in titles.iter().enumerate().take(2 + usize::from(has_difference)) {
-        columns.right(title, rows.iter().map(|row| row.cells(diff)[column].clone()));
+    for (column, title) in titles
+        .iter()
+        .enumerate()
+        .take(2 + usize::from(has_difference))
+    {
+        columns.right(
+            title,
+            rows.iter().map(|row| row.cells(diff)[column].clone()),
+        );
     }
     let name = |Row { change, .. }: &Row| {
         let mark = if change.identity.kernel { "[k]" } else { "[.]" };
         format!("{mark} {}", printable(&change.identity.name))
     };
-    let title = if options.children { "Symbol, with its callees" } else { "Symbol" };
+    let title = if options.children {
+        "Symbol, with its callees"
+    } else {
+        "Symbol"
+    };
     columns.left(title, rows.iter().map(name));
     columns.write(out)?;
     if rows.iter().any(|row| row.mark == MOVED) {
@@ -120,7 +140,10 @@ pub fn write(
     }
     if left_out > 0 {
         let more = counted(left_out as u64, "more function");
-        comment(&format!("{more} below {}% (--percent-limit)", options.limit), out)?;
+        comment(
+            &format!("{more} below {}% (--percent-limit)", options.limit),
+            out,
+        )?;
     }
     Ok(())
 }
@@ -130,7 +153,10 @@ fn write_heading(profiles: [&Profile; 2], diff: &Diff, out: &mut dyn Write) -> i
         let (profile, total) = (profiles[side], &diff.totals[side]);
         let headline = facts::headline(profile, &diff.events[side], total);
         comment(&format!("{title} {headline}"), out)?;
-        for line in facts::thin(total).into_iter().chain(facts::losses(&profile.about)) {
+        for line in facts::thin(total)
+            .into_iter()
+            .chain(facts::losses(&profile.about))
+        {
             comment(&format!("        {line}"), out)?;
         }
     }
@@ -138,7 +164,10 @@ fn write_heading(profiles: [&Profile; 2], diff: &Diff, out: &mut dyn Write) -> i
     let lines = verdict(diff);
     let first_finding = lines.len().saturating_sub(diff.findings.len() + 1);
     for (number, line) in lines.iter().enumerate() {
-        match number.checked_sub(first_finding).map(|it| diff.findings.get(it)) {
+        match number
+            .checked_sub(first_finding)
+            .map(|it| diff.findings.get(it))
+        {
             None => comment(line, out)?,
             Some(None) => writeln!(out, "# {}", style(line).bold())?,
             Some(Some(finding)) => {

@@ -14,8 +14,14 @@ pub fn verdict(diff: &Diff) -> Vec<String> {
     if let Some(empty) = empty_side(diff) {
         return vec![empty];
     }
-    let findings = diff.findings.iter().map(|it| finding(diff, it, &str::to_owned));
-    let opening = [basis(diff)].into_iter().chain(total(diff)).chain(queueing(diff));
+    let findings = diff
+        .findings
+        .iter()
+        .map(|it| finding(diff, it, &str::to_owned));
+    let opening = [basis(diff)]
+        .into_iter()
+        .chain(total(diff))
+        .chain(queueing(diff));
     opening.chain(findings).chain([conclusion(diff)]).collect()
 }
 
@@ -60,7 +66,8 @@ pub(super) fn basis(diff: &Diff) -> String {
             "Comparing {what} for each second, as both sides are stretches of a running program."
         ),
         (Basis::Shares, _) => {
-            "Comparing shares alone: a function's share also grows when the rest gets faster.".into()
+            "Comparing shares alone: a function's share also grows when the rest gets faster."
+                .into()
         }
     }
 }
@@ -72,7 +79,11 @@ pub(super) fn total(diff: &Diff) -> Option<String> {
     }
     let total = diff.total();
     let [was, is] = [total.was, total.was + total.difference].map(|it| figure(diff, it, 0));
-    let noise = if total.significant { "" } else { ", within noise" };
+    let noise = if total.significant {
+        ""
+    } else {
+        ", within noise"
+    };
     Some(format!("Total: {was} → {is}, {}{noise}", change(&total)))
 }
 
@@ -95,10 +106,15 @@ pub(super) fn finding(diff: &Diff, finding: &Finding, quote: &dyn Fn(&str) -> St
     }
     words += &match diff.basis {
         Basis::Shares => {
-            let [points, margin] = [verdict.difference, verdict.margin].map(|it| diff.points_of(it));
+            let [points, margin] =
+                [verdict.difference, verdict.margin].map(|it| diff.points_of(it));
             format!(" {points:+.1} ±{margin:.1} points")
         }
-        _ => format!(" {}, {}", change(verdict), figure(diff, verdict.difference.abs(), 0)),
+        _ => format!(
+            " {}, {}",
+            change(verdict),
+            figure(diff, verdict.difference.abs(), 0)
+        ),
     };
     let from_main = callers.iter().position(|name| name == "main").unwrap_or(0);
     let first = from_main.max(callers.len().saturating_sub(MOST_CALLERS));
@@ -132,7 +148,8 @@ pub(super) fn conclusion(diff: &Diff) -> String {
 
 /// `+10% ±2`.
 fn change(verdict: &Verdict) -> String {
-    let [percent, margin] = [verdict.difference, verdict.margin].map(|it| 100.0 * it / verdict.was.abs());
+    let [percent, margin] =
+        [verdict.difference, verdict.margin].map(|it| 100.0 * it / verdict.was.abs());
     let decimals = usize::from(margin < 0.95 || percent.abs() < 0.95);
     match verdict.was {
         0.0 => "is new".into(),
@@ -176,6 +193,8 @@ fn figure(diff: &Diff, figure: f64, side: usize) -> String {
 
 fn three_digits(number: f64) -> String {
     let bounds = [100.0, 10.0, 1.0, 0.1].iter();
-    let decimals = bounds.filter(|&&bound| number != 0.0 && number.abs() < bound).count();
+    let decimals = bounds
+        .filter(|&&bound| number != 0.0 && number.abs() < bound)
+        .count();
     format!("{number:.decimals$}")
 }

@@ -187,7 +187,11 @@ mod tests {
         let ops: Vec<_> = Decoder::new(64, bytes, DecoderOptions::NONE)
             .into_iter()
             .collect();
-        let undone = |after| ops.iter().rev().try_fold(after, |after, op| undo(op, after));
+        let undone = |after| {
+            ops.iter()
+                .rev()
+                .try_fold(after, |after, op| undo(op, after))
+        };
         [Register::RSP, Register::RAX].map(|register| undone(value(register, 0)))
     }
 

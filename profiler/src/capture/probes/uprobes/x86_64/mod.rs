@@ -83,7 +83,9 @@ impl<'a> Planner<'a> {
         let flow = Flow::of(self.code, start, |target| self.tail_call(target, need));
         let checked = (self.is_go).then(|| flow::after_stack_check(self.code, start));
         let from = checked.flatten().unwrap_or(start);
-        let loops = flow.as_ref().is_some_and(|flow| !flow.jumps_to(from).is_empty());
+        let loops = flow
+            .as_ref()
+            .is_some_and(|flow| !flow.jumps_to(from).is_empty());
         let mut method = if loops
             && need == Need::Count
             && let Some(flow) = self.closed_flow(start)
