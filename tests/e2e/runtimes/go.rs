@@ -160,7 +160,7 @@ fn a_damaged_table_never_fails_a_report() -> Outcome {
 fn the_newest_go_has_its_inlined_calls_and_can_be_probed_when_stripped() -> Outcome {
     need::root()?;
     let sandbox = built_by(
-        &need::installed("go-1.27/bin/go")?,
+        &need::installed("python/go/bin/go")?,
         "hot.go",
         &["-ldflags=-s -w"],
     );

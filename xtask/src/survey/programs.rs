@@ -71,8 +71,8 @@ pub const PROGRAMS: &[Program] = programs! {
         "GOCACHE=$PWD/cache go build -a container/list unicode";
     "gofmt", "Go", "Formats a package", [GO], "",
         "gofmt \"$(go env GOROOT)\"/src/net/http/*.go";
-    "new-gofmt", "Go", "The same, from Go 1.27 (conda-forge)", [crate::tools::NEWEST_GO], "",
-        "$TOOLS/go-1.27/bin/gofmt $TOOLS/go-1.27/go/src/net/http/*.go";
+    "new-gofmt", "Go", "The same, from Go 1.27", [crate::tools::NEWEST_GO], "",
+        "$TOOLS/python/go/bin/gofmt $TOOLS/python/go/src/net/http/*.go";
     "esbuild", "Go", "Minifies JavaScript", [Debian("esbuild", "esbuild")], "scripts",
         "esbuild scripts/*/*.js --minify --outdir=minified";
     "ocaml-4", "OCaml", "Compiles a module", [Debian("ocamlopt", "ocaml")], "format4.ml",
