@@ -1,10 +1,11 @@
 /* Calls `probed` N times in each of a child, a grandchild and a thread, and again after each has
    ended: 6 N in all. All share one CPU, where the kernel switches straight from one to another.
-   With no N, says "ready" and on SIGUSR1 prints whether `probed` begins with a breakpoint. */
+   With no N, says "ready" and on SIGUSR1 prints whether `probed` has a breakpoint. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -45,7 +46,8 @@ static int stand_by(void)
     sigprocmask(SIG_BLOCK, &go, NULL);
     READY();
     sigwait(&go, &signal);
-    puts(*(volatile unsigned char *)probed == 0xcc ? "probed" : "untouched");
+    /* A probe may be a few instructions in. */
+    puts(memchr((void *)probed, 0xcc, 20) ? "probed" : "untouched");
     return 0;
 }
 

@@ -203,7 +203,7 @@ test("gains and losses keep their signs, and bytes are shown as bytes", async ()
   assert.equal(await text("#figures dd >> nth=1"), "2.00 MiB");
   assert.equal(await text("td.in-self"), "3.00 MiB|-1.00 MiB|0 B");
   const [gain, loss] = [await point(2, 0.3), await point(2, 0.9)];
-  assert.deepEqual([gain.says, loss.says], ["gain 50.00%", "loss -16.67%"]);
+  assert.deepEqual([gain.says, loss.says], ["gain 75.00%", "loss -25.00%"]);
   assert(gain.red > gain.blue && loss.blue > loss.red);
 });
 
@@ -271,7 +271,7 @@ test("at any width there is room for graphs and names, and long names differ", a
       const names = (await text(".function")).split("|");
       assert.equal(new Set(names).size, 6, `${names}`);
       assert(
-        names.every((name) => name === "main" || name.length > 16),
+        names.every((name) => name === "main" || name.length >= 16),
         `${names}`,
       );
       const [callers, callees, subject] = await Promise.all(

@@ -21,6 +21,10 @@ pub mod action {
     pub const LEAVE_OTHERWISE: u32 = 1 << 5;
     /// The kernel single-steps the instruction.
     pub const STEPPED: u32 = 1 << 6;
+    /// A call has just returned to here.
+    pub const RETURNED: u32 = 1 << 7;
+    /// With [`LEAVE`]: by a tail call, so the call goes on if its return will be seen.
+    pub const HANDS_OVER: u32 = 1 << 8;
 }
 
 #[repr(C)]

@@ -24,6 +24,8 @@ const MAX_DEBUG_FRAME_BYTES: u64 = 256 << 20;
 /// It does not borrow the file, so its methods take the bytes again.
 #[derive(Default)]
 pub struct CallFrames {
+    /// The address at which a process starts.
+    pub entry: u64,
     segments: Vec<Segment>,
     eh_frame: Option<EhFrameLocation>,
     debug_frame: Vec<u8>,
@@ -77,6 +79,7 @@ impl CallFrames {
         let Some(header) = header.filter(|header| header.e_machine(endian) == EM_X86_64) else {
             return this;
         };
+        this.entry = header.e_entry(endian);
         // Program headers first: section headers may have been removed.
         let headers = header.program_headers(endian, elf).unwrap_or_default();
         let of_type = |wanted| {

@@ -46,7 +46,7 @@ pub fn rules(
         }
     }
     for segment in frames.code_segments() {
-        canvas.paint_derived(runtime, segment);
+        canvas.paint_derived(runtime, segment, frames.entry);
     }
     canvas.paint_context_entries();
     let mut next = 0;
@@ -89,7 +89,12 @@ impl Canvas<'_> {
     }
 
     /// Fills what is still blank from the instructions, except where a runtime's table has the say.
-    fn paint_derived(&mut self, runtime: Option<&dyn FunctionTable>, segment: &Segment) {
+    fn paint_derived(
+        &mut self,
+        runtime: Option<&dyn FunctionTable>,
+        segment: &Segment,
+        entry: u64,
+    ) {
         let end = (segment.offset + segment.size).min(self.elf.len() as u64);
         let first = self.start.max(segment.offset);
         let is_runtimes = |offset: u64| {
@@ -104,7 +109,14 @@ impl Canvas<'_> {
                 blanks.push(blank);
             }
         }
-        for (offsets, rule) in x86_64::derive(&self.elf[..end as usize], &blanks, self.start) {
+        let code = &self.elf[..end as usize];
+        let mut rules = x86_64::derive(code, &blanks, self.start);
+        // A process's entry reads like a function, but has no caller. The step knows it by its stack.
+        let entry = entry
+            .wrapping_sub(segment.address)
+            .wrapping_add(segment.offset);
+        rules.push((entry..x86_64::end_of_first_call(code, entry), Rule::NO_DATA));
+        for (offsets, rule) in rules {
             let after = blanks.partition_point(|blank| blank.end <= offsets.start);
             if let Some(blank) = blanks.get(after) {
                 self.paint(

@@ -23,7 +23,7 @@ fn elapsed_ns(calls: &Calls) -> u64 {
 }
 
 fn self_and_total_times_add_up() -> Outcome {
-    // Without a PLT, the calls' targets are unknown, so the return instructions are probed.
+    // At -O2, `nap` ends in a jump to the C library.
     for line in ["gcc -O2", "gcc -O1 -fno-plt"] {
         let sandbox = with_app("timed_calls.c", line)?;
         let calls = Calls::of(&sandbox, "-f outer -f nap -- ./app naps");
@@ -41,7 +41,7 @@ fn self_and_total_times_add_up() -> Outcome {
 fn recursion_is_timed_once_at_any_depth() -> Outcome {
     // The kernel nests 64 return probes, and we 256 calls.
     for (line, flag, timed) in [
-        ("gcc -O1", "", 64),
+        ("gcc -O1", "", 256),
         ("gcc -O1 -fno-plt", "", 256),
         ("gcc -O1 -fno-plt", "--unsafe-return-probes ", 64),
     ] {

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
         encodings_agree_with_perf,
         threads_and_descendants_are_counted,
         breakpoints_and_uprobes_are_counted_exactly,
-        a_uprobe_does_not_keep_a_program_from_starting_threads,
+        a_uprobe_is_counted_in_threads_that_start_later,
         the_default_table_is_perfs,
         a_running_process_is_counted_until_it_ends,
         a_cpu_is_counted_for_a_duration,
@@ -145,11 +145,11 @@ fn breakpoints_and_uprobes_are_counted_exactly() -> Outcome {
     Ok(())
 }
 
-fn a_uprobe_does_not_keep_a_program_from_starting_threads() -> Outcome {
+fn a_uprobe_is_counted_in_threads_that_start_later() -> Outcome {
     need::root()?;
     let sandbox = with_counted()?;
-    let mut stat = sandbox.profiler("stat -e uprobe:libc:syscall -- ./counted threads 1");
-    stat.succeeds().says(&["not counted in threads"]);
+    let counts = stat(&sandbox, "-e uprobe:libc:syscall -- ./counted threads 10");
+    assert_eq!(counts["uprobe:libc:syscall"], 30);
     Ok(())
 }
 
@@ -295,7 +295,7 @@ fn mistakes_get_a_cause_and_a_remedy() -> Outcome {
         ),
         ("-e uprobe:no-such-library:f -- true", 1, "give its path"),
         ("-e uprobe:/etc/passwd:f -- true", 1, "ELF"),
-        ("-e uprobe:libc:strlen -- true", 1, "indirect function"),
+        ("-e uprobe:libc:strlen -- true", 0, "shares their code"),
         ("-e kprobe:vfs_raed -- true", 1, "vfs_read"),
         ("-o no/such/dir -- true", 1, "no/such/dir"),
         ("-- ./no-such-program", 1, "no-such-program"),
@@ -332,10 +332,10 @@ fn time_on_other_cpus_is_not_made_up_for() -> Outcome {
     let mut job = sandbox.command("sh").args(["-c", job]).start();
     job.await_phrase("ready");
     let words = format!(
-        "stat --json -e syscalls:sys_enter_getppid -C 0 -p {}",
+        "stat -v --json -e syscalls:sys_enter_getppid -C 0 -p {}",
         job.pid()
     );
-    let mut stat = sandbox.profiler(&words).env("RUST_LOG", "debug").start();
+    let mut stat = sandbox.profiler(&words).start();
     stat.await_phrase("counting has begun");
     sandbox.shell(&format!(
         "kill -USR1 $(cat /proc/{0}/task/{0}/children)",

@@ -15,7 +15,7 @@ const JOB: &str = r#"exec 2>&1; ulimit -c 0
 for what in signals threads exceptions coroutines children terminal abort; do
     ../plain $what; echo "$what: $?"
 done
-../sanitized threads; echo "sanitized: $?"
+../sanitized children; echo "sanitized: $?"
 ../sanitized overflow 2>&1 | grep -o 'heap-buffer-overflow on\|#0 .* in main' | sed 's/0x[0-9a-f]*//'
 printf 'no end of line'; exit 5"#;
 

@@ -24,7 +24,7 @@ fn wrong_usage_exits_with_2() -> Outcome {
         "-a -p 1",
         "-C 3-1",
         "--call-graph lbr",
-        "-p x",
+        "-p ,",
     ] {
         sandbox.profiler(words).exits_with(2).says(&["error"]);
     }

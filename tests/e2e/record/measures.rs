@@ -46,8 +46,14 @@ fn the_number_of_samples_follows_rate_and_period() -> Outcome {
             (samples / expected - 1.0).abs() < 0.1,
             "{samples} samples at `{rate}`"
         );
+        // A frequency is put a little off, so that it keeps step with nothing.
+        let error = if rate.is_empty() {
+            0.0049..0.0101
+        } else {
+            0.0..1e-9
+        };
         assert!(
-            (total / samples * expected / 1e9 - 1.0).abs() < 1e-3,
+            error.contains(&(total / samples * expected / 1e9 - 1.0).abs()),
             "{total} ns in {samples} samples"
         );
     }

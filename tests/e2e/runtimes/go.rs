@@ -121,11 +121,7 @@ fn an_unknown_table_costs_one_note() -> Outcome {
     let ran = sandbox
         .profiler("report --stdio asked.pb --debug-dir .")
         .succeeds();
-    assert_eq!(
-        ran.stdout.matches("Go 1.18 or later").count(),
-        1,
-        "{ran:#?}"
-    );
+    assert_eq!(ran.stdout.matches("Go 1.18 to 1.27").count(), 1, "{ran:#?}");
     assert!(ran.stdout.contains("runtime."), "{ran:#?}");
     Ok(())
 }

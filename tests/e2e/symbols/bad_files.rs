@@ -115,11 +115,22 @@ fn a_discarded_function_names_nothing() -> Outcome {
 
 fn a_program_cut_or_written_over_lends_no_names() -> Outcome {
     need::root()?;
-    for change in [": > app", "cat other > app"] {
+    // The larger one is not copied when it is first seen.
+    for (change, size) in [
+        (": > app", "1M"),
+        (": > app", "20M"),
+        ("cat other > app", "20M"),
+    ] {
         let sandbox = with_app("gcc -O2 -g")?;
+        sandbox.shell(&format!("truncate -s {size} app"));
         sandbox.install(compile("discarded.c", "gcc -O1 -g")?, "other");
         sandbox.write("run.sh", format!("./app 300; {change}"));
-        record_saying(&sandbox, "-- sh run.sh", &["app has no names"]);
+        let ran = sandbox.profiler("record -- sh run.sh").succeeds();
+        assert_eq!(
+            ran.stderr.contains("app has no names"),
+            size == "20M",
+            "{ran:#?}"
+        );
         let stacks = sandbox.folded().of_comm("app");
         assert!(stacks.total() > 100, "{stacks}");
         assert_eq!(

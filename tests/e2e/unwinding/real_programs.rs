@@ -193,7 +193,14 @@ fn our_offsets(sandbox: &Sandbox) -> HashSet<Vec<u64>> {
     let user = rows(locations)
         .into_iter()
         .filter(|row| row[1].starts_with("0x") && !kernel.contains(&row[2]));
-    let offsets: HashMap<_, _> = user.map(|row| (row[0].clone(), hex(&row[1]))).collect();
+    // A mapping reads START/LIMIT/OFFSET.
+    let shift = |row: Vec<String>| {
+        let numbers = Vec::from_iter(row[1].split('/').map(hex));
+        (format!("M={}", row[0]), numbers[0].wrapping_sub(numbers[2]))
+    };
+    let shifts: HashMap<_, _> = rows(mappings).into_iter().map(shift).collect();
+    let offset = |row: &[String]| hex(&row[1]).wrapping_sub(*shifts.get(&row[2]).unwrap_or(&0));
+    let offsets: HashMap<_, _> = user.map(|row| (row[0].clone(), offset(&row))).collect();
     let stacks = rows(samples)
         .into_iter()
         .filter(|row| row[0].parse::<u64>().is_ok());

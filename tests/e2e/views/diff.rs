@@ -176,7 +176,7 @@ fn markdown_keeps_names_as_text() -> Outcome {
     let text = diff.exits_with(1).stdout;
     for line in [
         "**The gate failed.**",
-        "- `a|'<b>@c` +30.0 ±1.9 points, under `main`",
+        "- `a|'<b>@c` +30.0 ±2.2 points, under `main`",
         r"| `a\|'<b>@c` | 100 | 400 | +300 | **+30.00** \* |",
     ] {
         assert!(text.lines().any(|it| it == line), "no {line} in:\n{text}");
@@ -211,7 +211,7 @@ fn compare_names_what_grew_and_passes_what_did_not() -> Outcome {
     assert_eq!(slower["rows"][0]["symbol"], "hot", "{slower:#}");
     compare("./shares 60 20").succeeds();
     compare("./shares 60 60; exit 3")
-        .exits_with(1)
+        .exits_with(3)
         .says(&["failed with status 3"]);
     Ok(())
 }

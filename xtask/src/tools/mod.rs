@@ -114,7 +114,10 @@ pub const TESTS: &[Tool] = &[
     NodeProgram("speedscope", "speedscope@1.25.0"),
     Crate("inferno-collapse-perf", "inferno@0.12.8"),
     Python("chdb", "chdb"),
-    Debian("/usr/lib/python3/dist-packages/greenlet", "python3-greenlet"),
+    Debian(
+        "/usr/lib/python3/dist-packages/greenlet",
+        "python3-greenlet",
+    ),
     PYTHONS[0],
     PYTHONS[1],
     PYTHONS[2],

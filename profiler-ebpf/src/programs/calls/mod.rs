@@ -51,10 +51,15 @@ pub fn on_call_point(context: ProbeContext) -> u32 {
     if let Some(ids) = point::watched(&context)
         && let Some(hit) = Hit::find(&context)
     {
+        if hit.has(action::RETURNED) {
+            leave(point::registers(&context).rsp - 8);
+        }
         if hit.has(action::ENTER) {
             enter(&context, ids, &hit);
         }
-        if let Some((slot, _)) = hit.ending(&context) {
+        if let Some((slot, _)) = hit.ending(&context)
+            && !(hit.has(action::HANDS_OVER) && hit.will_see_return(&context, slot))
+        {
             leave(slot);
         }
     }

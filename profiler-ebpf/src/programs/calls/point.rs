@@ -7,13 +7,13 @@ use aya_ebpf::{
     programs::ProbeContext,
 };
 use profiler_common::{
-    calls::point::{Point, PointKey, PointSettings, REHEARSAL},
+    calls::point::{Point, PointKey, PointSettings, REHEARSAL, action},
     layout::Member,
 };
 
 use crate::{
     bpf::{self, fresh},
-    kernel::{address_of, get, read},
+    kernel::{address_of, get, read, read_user},
     maps::{CONTROL, entry, value},
     target,
     task::{Ids, Task, current_ids},
@@ -27,6 +27,7 @@ static POINTS: HashMap<PointKey, Point> = HashMap::with_max_entries(1, BPF_F_NO_
 
 pub struct Hit {
     pub point: &'static Point,
+    key: PointKey,
     /// Where the return address is, of a call that begins here.
     pub slot: u64,
 }
@@ -78,12 +79,23 @@ impl Hit {
         };
         let point = &*value(&POINTS, &key)?;
         let slot = registers(context).rsp + u64::from(point.depth);
-        Some(Self { point, slot })
+        Some(Self { point, key, slot })
     }
 
     #[inline(always)]
     pub fn has(&self, action: u32) -> bool {
         self.point.actions & action != 0
+    }
+
+    /// Whether the return address at `slot` leads to a probe that waits for it.
+    #[inline(always)]
+    pub fn will_see_return(&self, context: &ProbeContext, slot: u64) -> bool {
+        let distance = read_user::<u64>(slot).wrapping_sub(registers(context).rip);
+        let key = PointKey {
+            offset: self.key.offset.wrapping_add(distance),
+            ..self.key
+        };
+        value(&POINTS, &key).is_some_and(|point| point.actions & action::RETURNED != 0)
     }
 
     /// The slot of the call that ends here, if one does, and its result if that is known.

@@ -70,7 +70,7 @@ pub fn table(elf: &Bytes) -> anyhow::Result<Option<Table>> {
     });
     table
         .map(Some)
-        .context("it is damaged, or from a Go that we cannot read: 32-bit, before 1.18, or too new")
+        .context("it is not in the layout of 64-bit Go 1.18 to 1.27")
 }
 
 /// Some linkers leave the pointers of a position-independent program for the loader to fill in.

@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use object::{Object, ObjectSegment, SegmentFlags, elf::PF_X};
+use object::{Object, ObjectSection, ObjectSegment, SegmentFlags, elf::PF_X};
 use profiler_common::arch::PAGE_BYTES;
 
 use super::{
@@ -139,6 +139,13 @@ impl Binary {
         Some(start..start.checked_add(addresses.end - addresses.start)?)
     }
 
+    /// The address and the bytes of `.text`.
+    pub fn text(&self) -> Option<(u64, &[u8])> {
+        let file = object::File::parse(&self.program.bytes[..]).ok()?;
+        let section = file.section_by_name(".text")?;
+        Some((section.address(), section.data().ok()?))
+    }
+
     /// The machine code at `offsets`.
     pub fn code(&self, offsets: Range<u64>) -> Option<&[u8]> {
         let start = self
@@ -183,6 +190,13 @@ impl Binary {
         functions.sort_unstable();
         functions.dedup();
         functions
+    }
+
+    /// If a stub at `address` leads to a function that this object defines itself: that one's address.
+    pub fn own_target(&self, address: u64) -> Option<u64> {
+        let ((_, target), table) = (self.stub(address)?, self.symbols());
+        let mut plain = table.all().iter().filter(|it| it.size > 0 && !it.indirect);
+        Some(plain.find(|symbol| table.name(symbol) == target)?.address)
     }
 
     /// Does at once what `places` would do bit by bit for these offsets.

@@ -54,6 +54,16 @@ pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, 
     explorer.into_rules()
 }
 
+/// Or of the first jump, if that comes sooner.
+pub fn end_of_first_call(code: &[u8], start: u64) -> u64 {
+    let bytes = code.get(start as usize..).unwrap_or_default();
+    let ops = Decoder::with_ip(64, bytes, start, DecoderOptions::NONE).into_iter();
+    let first = ops
+        .take(16)
+        .find(|op| op.flow_control() != FlowControl::Next);
+    first.map_or(start, |op| op.next_ip())
+}
+
 /// Whether the function at `start` soon leaves through a pointer, as a tail call does, or the entry
 /// of an interpreter that is written in assembly.
 pub fn jumps_on(code: &[u8], start: u64) -> bool {

@@ -23,6 +23,7 @@ use crate::{
         probes::uprobes::{
             members::Members,
             objects::{self, Object},
+            plan::Layout,
             points::Points,
             sideband::{News, Sideband, Topic},
         },
@@ -31,6 +32,13 @@ use crate::{
     shield::shielded,
 };
 
+const USUAL_ALLOCATORS: [&str; 5] = [
+    "libjemalloc",
+    "libtcmalloc",
+    "libtcmalloc_minimal",
+    "libmimalloc",
+    "/lib/ld-musl-x86_64.so.1",
+];
 const PAUSE: Duration = Duration::from_millis(20);
 /// Between looks for allocators that nobody uses any more.
 const SWEEP: Duration = Duration::from_secs(1);
@@ -81,6 +89,16 @@ impl Follower {
         for object in (objects::of_scope(scope).into_iter()).chain(Object::find("libc")) {
             if loads.is_new_allocator(&object) {
                 loads.probe(&object, scope, 0)?;
+            }
+        }
+        // So are these, which a wrapper may preload. A short program would be over before we saw that.
+        let usual = USUAL_ALLOCATORS.iter().filter(|_| scope.follows_command);
+        for object in usual.flat_map(|name| Object::find(name)) {
+            if !loads.examined.contains(&object.identity)
+                && let Ok((layout, None)) = shielded(|| allocators::plan(&object))
+                && loads.attach(&object, &layout, scope, 0).is_ok()
+            {
+                loads.examined.insert(object.identity);
             }
         }
         let (should_stop, is_everybody) = (Arc::<AtomicBool>::default(), scope.is_machine_wide());
@@ -193,9 +211,13 @@ impl Loads {
     fn probe(&mut self, object: &Object, scope: &Scope, user: u32) -> Result<()> {
         let (layout, note) = shielded(|| allocators::plan(object))?;
         note.into_iter().for_each(|note| self.note(note));
+        self.attach(object, &layout, scope, user)
+    }
+
+    fn attach(&mut self, object: &Object, layout: &Layout, scope: &Scope, user: u32) -> Result<()> {
         self.probed.push(Probed {
             identity: object.identity,
-            number: self.points.attach(scope, &layout)?,
+            number: self.points.attach(scope, layout)?,
             user,
         });
         Ok(())

@@ -77,7 +77,8 @@ impl Caveat {
             Self::Indirect => "counted together with any function that shares their code",
             Self::Folded => "counted together with the other names that share their code",
             Self::TailCall => {
-                "timed only up to a tail call into another object or through a pointer"
+                "timed only up to their tail call when they are called through a pointer or from \
+                 another object"
             }
             Self::CountsTurns => {
                 "counted again each time that they jump back to their own first instruction"

@@ -125,8 +125,14 @@ fn balanced_ways(
     let one_sided: Vec<_> = ways.iter().filter(one_sided).collect();
     let all = || one_sided.iter().map(|(_, pair)| *pair).chain([direct]);
     let variance = all().map(|pair| judge.assumed_margin(pair.each_ref()).powi(2));
-    if is_opaque && all().map(growth).sum::<f64>().abs() <= TOLERANCE * variance.sum::<f64>().sqrt()
-    {
+    let tolerance = TOLERANCE * variance.sum::<f64>().sqrt();
+    // What was inlined on one side is part of the direct way there, so that must have room for it.
+    let fits = |side: usize| {
+        let figure = |pair: &Pair, side: usize| judge.figures(pair.each_ref())[side];
+        let apart: f64 = one_sided.iter().map(|(_, pair)| figure(pair, side)).sum();
+        apart <= figure(direct, 1 - side) + tolerance
+    };
+    if is_opaque && all().map(growth).sum::<f64>().abs() <= tolerance && fits(0) && fits(1) {
         balanced.extend(one_sided.iter().map(|(way, _)| **way));
     }
     balanced

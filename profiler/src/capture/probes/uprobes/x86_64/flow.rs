@@ -28,8 +28,8 @@ pub struct Flow {
 /// What a jump to another function means.
 #[derive(PartialEq)]
 pub enum TailCall {
-    /// That function's code is part of the call.
-    Followed,
+    /// That function's code, at this address, is part of the call.
+    Followed(u64),
     /// That function is probed too, and its entry ends the call.
     Probed,
     /// The jump ends the call.
@@ -74,7 +74,7 @@ impl Flow {
                         flow.jumps.entry(target).or_default().push(*op);
                         if !flow.ops.contains_key(&target) {
                             match tail_call(target) {
-                                TailCall::Followed => waiting.push(target),
+                                TailCall::Followed(start) => waiting.push(start),
                                 TailCall::Probed => {}
                                 TailCall::Exit => flow.exits.push(*op),
                             }

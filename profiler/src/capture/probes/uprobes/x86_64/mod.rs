@@ -1,5 +1,6 @@
 //! Choosing the instructions at which to probe functions, so that it is safe, exact and cheap.
 
+mod callers;
 mod code;
 mod exits;
 mod flow;
@@ -13,6 +14,7 @@ use profiler_common::calls::point::{Condition, Point, action};
 use rustc_hash::FxHashSet;
 
 use self::{
+    callers::Callers,
     code::Code,
     exits::{Exits, Way},
     flow::{Entry, Flow, TailCall},
@@ -31,6 +33,7 @@ pub struct Planner<'a> {
     /// The starts and the names of all that will be added.
     probed: FxHashSet<u64>,
     names: FxHashSet<&'a str>,
+    callers: Option<Callers>,
     /// By offset.
     pub points: BTreeMap<u64, Point>,
 }
@@ -46,6 +49,7 @@ impl<'a> Planner<'a> {
         Self {
             code,
             is_go,
+            callers: None,
             names: functions.clone().map(|one| &*one.name).collect(),
             probed: functions.flat_map(|one| starts(code, one)).collect(),
             points: BTreeMap::new(),
@@ -149,8 +153,16 @@ impl<'a> Planner<'a> {
             Exit::ReturnProbe => action::FOLLOW | action::HIJACK,
             Exit::Instructions { .. } | Exit::AtEntry => action::FOLLOW,
         };
+        let is_jump = |way: &Way| {
+            way.op.flow_control() != FlowControl::Return
+                && flow.is_some_and(|it| it.exits.iter().any(|op| op.ip() == way.op.ip()))
+        };
+        if matches!(need, Need::Time { .. }) && ways.iter().any(is_jump) {
+            self.probe_callers(start)?;
+        }
         for way in ways {
             let point = self.point(&way.op)?;
+            point.actions |= if is_jump(&way) { action::HANDS_OVER } else { 0 };
             if way.op.is_jcc_short_or_near() {
                 point.condition = Condition(way.op.condition_code() as u32);
             }
@@ -169,6 +181,14 @@ impl<'a> Planner<'a> {
         })
     }
 
+    fn probe_callers(&mut self, function: u64) -> Result<(), Caveat> {
+        let callers = (self.callers).get_or_insert_with(|| Callers::of(self.code, &self.probed));
+        for site in callers.return_sites(self.code, function) {
+            self.point(&site)?.actions |= action::RETURNED;
+        }
+        Ok(())
+    }
+
     /// For a function whose first instruction is the head of a loop, and would trap on each turn.
     fn count_at_exits(&mut self, flow: &Flow, function: u32) -> Result<Method, Caveat> {
         for op in &flow.exits {
@@ -184,7 +204,7 @@ impl<'a> Planner<'a> {
     fn closed_flow(&self, start: u64) -> Option<Flow> {
         let tail_call = |target| match self.code.import(target) {
             Some(_) => TailCall::Exit,
-            None => TailCall::Followed,
+            None => TailCall::Followed(target),
         };
         Flow::of(self.code, start, tail_call).filter(Flow::is_closed)
     }
@@ -194,9 +214,13 @@ impl<'a> Planner<'a> {
         match self.code.import(target) {
             _ if self.probed.contains(&target) => TailCall::Probed,
             Some(name) if needs_result && self.names.contains(&*name) => TailCall::Probed,
+            // A library calls its own exported functions through stubs, as tcmalloc its slow paths.
+            Some(_) if needs_result => {
+                (self.code.0.own_target(target)).map_or(TailCall::Exit, TailCall::Followed)
+            }
             Some(_) => TailCall::Exit,
             None if needs_result && self.gives_first_argument(target) => TailCall::Exit,
-            None => TailCall::Followed,
+            None => TailCall::Followed(target),
         }
     }
 
