@@ -6,6 +6,7 @@ use crate::step::Memory;
 
 /// Positions in the kernel's `struct pt_regs`, by which rules name registers.
 pub mod register {
+    pub const R14: u8 = 1;
     pub const BP: u8 = 4;
     pub const BX: u8 = 5;
     pub const AX: u8 = 10;

@@ -29,10 +29,12 @@ pub mod kind {
     pub const OUTERMOST: u8 = 5;
     /// Just after the system call that makes a thread: [`OFFSET`] in the old one, [`OUTERMOST`] in the new.
     pub const CLONE: u8 = 6;
+    /// Go's `systemstack` before 1.21, which has no frame: the goroutine has saved its stack pointer.
+    pub const GOROUTINE: u8 = 7;
     /// The unwind data says something that a rule cannot.
-    pub const UNSUPPORTED: u8 = 7;
+    pub const UNSUPPORTED: u8 = 8;
     /// As [`NO_DATA`], for code that has no file. No table holds it.
-    pub const GENERATED: u8 = 8;
+    pub const GENERATED: u8 = 9;
 }
 
 /// In place of a saved register's offset: the caller's value is the current one.

@@ -5,7 +5,7 @@ use bytemuck::{Contiguous, Pod, Zeroable};
 use crate::{
     arch::{
         self, Registers,
-        register::{AX, BP, BX, IP, NONE, SP},
+        register::{AX, BP, BX, IP, NONE, R14, SP},
         signal_frame,
     },
     rule::{LOST, Rule, UNCHANGED, kind},
@@ -14,7 +14,7 @@ use crate::{
 /// The memory of the thread being walked: live in the kernel, a copy in userspace.
 pub trait Memory {
     fn stack_word(&mut self, address: u64) -> Option<u64>;
-    /// 0 if unreadable.
+    /// A word outside the stack; 0 if unreadable. A copy has only those of code.
     fn code_word(&mut self, address: u64) -> u64;
 }
 
@@ -139,6 +139,7 @@ impl Cursor {
             }
             kind::NO_DATA | kind::GENERATED => self.guess(rule.kind == kind::GENERATED, memory),
             kind::SIGNAL => self.leave_signal_frame(memory),
+            kind::GOROUTINE if !self.is_interrupted() => self.return_to_goroutine(memory),
             kind::OUTERMOST => Err(End::Whole),
             _ => Err(End::UnsupportedRule),
         }
@@ -283,6 +284,20 @@ impl Cursor {
         }
         self.registers.set(BP, caller_bp);
         self.arrive(arrival::FRAME_POINTER, return_address, bp.wrapping_add(16))
+    }
+
+    /// By way of `g.m.curg.sched.sp`, as they lie in Go 1.18 to 1.20 (runtime/runtime2.go).
+    #[inline(always)]
+    fn return_to_goroutine(&mut self, memory: &mut impl Memory) -> Result<(), End> {
+        let thread = memory.code_word(self.registers.get(R14).wrapping_add(0x30));
+        let goroutine = memory.code_word(thread.wrapping_add(0xc0));
+        let slot = memory.code_word(goroutine.wrapping_add(0x38));
+        let return_address = read(memory, slot)?;
+        let before = memory.code_word(return_address.wrapping_sub(8));
+        match arch::ends_in_direct_call(before) {
+            true => self.return_through(slot, memory),
+            false => Err(End::NoUnwindData),
+        }
     }
 
     #[inline(always)]

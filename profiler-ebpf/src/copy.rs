@@ -18,6 +18,8 @@ use crate::{
 };
 
 const VM_READ: u64 = 1;
+const FAR_FROM_FIRST_STACK: u64 = 1 << 30;
+const FIRST_FRAMES_BYTES: u64 = 8 << 10;
 
 /// The memory of the slot's process. A function would do, but the kernel refuses the BTF of one.
 pub trait UserMemory: Copy {
@@ -60,6 +62,17 @@ pub fn send_rest(slot: &mut Slot, memory: impl UserMemory) -> bool {
     );
     if is_in_handler {
         find_interrupted_sp(slot, alternate, alternate_end, memory);
+    } else {
+        // A stack on the heap, as OCaml's, leads back to the first one.
+        let (key, first_sp) = (&slot.sample.head.key, slot.resume.cursor.first_sp);
+        let is_away = key.pid == key.tid && first_sp.wrapping_sub(sp) > FAR_FROM_FIRST_STACK;
+        slot.position = if is_away {
+            first_sp - FIRST_FRAMES_BYTES
+        } else {
+            0
+        };
+    }
+    if slot.position != 0 {
         send_from(slot, slot.position, u64::MAX, memory);
     }
     uprobes::send_return_addresses(slot);

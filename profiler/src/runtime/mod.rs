@@ -80,7 +80,7 @@ pub trait FunctionTable: Send {
     /// Whether `address` lies between the first function's start and the last one's end.
     fn spans(&self, address: u64) -> bool;
 
-    /// Rules for the parts of `addresses` where following the frame pointer would go wrong.
+    /// Rules for `addresses`, except where only the frame pointer tells.
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)>;
 }
 

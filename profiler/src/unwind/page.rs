@@ -206,6 +206,16 @@ impl Canvas<'_> {
             }
             let rule = Rule::of_kind(kind::UNSUPPORTED);
             self.paint(painted_to..fde_end, rule);
+            for (stub, back) in
+                arch::closing_stubs(self.elf, offset(fde.initial_address())..fde_end)
+            {
+                let (frames, bases) = (&section.frames, &section.bases);
+                if let Ok(row) =
+                    fde.unwind_info_for_address(frames, bases, &mut context, address(back))
+                {
+                    self.paint(stub, arch::rule_of(row, frames));
+                }
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: the profiler beside its peers. `docs/performance.md` has the method.
 
+mod comparing;
 mod daemon;
 mod growth;
 mod peer;
@@ -44,6 +45,7 @@ const PARTS: &[(&str, Part)] = &[
     ("probes", probes::run),
     ("python", python::run),
     ("reading", reading::run),
+    ("comparing", comparing::run),
     ("daemon", daemon::cost),
     ("week", stores::week),
     ("fleet", stores::fleet),

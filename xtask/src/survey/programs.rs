@@ -49,7 +49,7 @@ pub const PROGRAMS: &[Program] = programs! {
             create index i on t(name); select count(*) from t a join t b using (name) group by a.id % 99'";
     "postgres", "C", "Serves pgbench (conda-forge)", [Conda("postgresql", "postgresql"), IP], "database",
         "PATH=$TOOLS/postgresql/bin:$PATH bash $HERE/serve.sh postgres";
-    "redis", "C", "Serves redis-benchmark", [Server("redis-server", "redis-server"), IP], "",
+    "redis", "C", "Serves redis-benchmark", [Debian("redis-benchmark", "redis-tools"), IP], "",
         "bash $HERE/serve.sh redis";
     "nginx", "C", "Serves and compresses a page", [NGINX, AB, IP], "page",
         "bash $HERE/serve.sh nginx";

@@ -16,12 +16,14 @@ pub const RULE: &str = "|--:|--:|--:|--:|";
 const LEAST_WHOLE_PERCENT: f64 = 99.0;
 const MOST_FALSE_PERCENT: f64 = 0.1;
 /// The timer runs on while a hypervisor holds the CPU, and misses some work between short sleeps.
-const SAMPLED_PERCENT: RangeInclusive<f64> = 90.0..=110.0;
+const SAMPLED_PERCENT: RangeInclusive<f64> = 90.0..=115.0;
 const PLACES_SHOWN: usize = 4;
 
 #[derive(Default)]
 pub struct Score {
     samples: u64,
+    /// Ticks for which the kernel did not run us, and which were counted as lost.
+    skipped: u64,
     cpu_ns: f64,
     sampled_ns: u64,
     /// Stacks that reach the entry, and have no false frame.
@@ -44,6 +46,7 @@ impl Score {
         let mut score = Self {
             samples: report["samples"].as_u64().context("there are no samples")?,
             cpu_ns: 1e9 * seconds.with_context(|| format!("cannot read the times {times:?}"))?,
+            skipped: report["losses"]["skipped_by_kernel"].as_u64().unwrap_or(0),
             losses: report["losses"].to_string(),
             ..Self::default()
         };
@@ -80,7 +83,8 @@ impl Score {
     }
 
     fn sampled_percent(&self) -> f64 {
-        100.0 * self.sampled_ns as f64 / self.cpu_ns
+        let with_skipped = 1.0 + self.skipped as f64 / self.samples as f64;
+        100.0 * with_skipped * self.sampled_ns as f64 / self.cpu_ns
     }
 
     pub fn cells(&self) -> String {

@@ -45,7 +45,8 @@ postgres)
     pgbench -h 127.0.0.1 -U survey --client 4 --transactions 400 postgres
     ;;
 redis)
-    redis-server --bind 127.0.0.1 --save '' &
+    # Debian's server is a link to this program, in a package that would start a service.
+    (exec -a redis-server redis-check-rdb --bind 127.0.0.1 --save '') &
     await_port 6379
     redis-benchmark -q -n 60000 -P 32 -r 100000 -t set,get,lpush,sadd,zadd,hset
     ;;

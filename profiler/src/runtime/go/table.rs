@@ -307,15 +307,27 @@ impl FunctionTable for Table {
                     .copied()
                     .unwrap_or(WRITES_SP);
                 // The signal handler counts as a top frame, but the interrupted code lies above it.
-                let name = || text(self.part(0), u32_at(record, NAME)?);
-                let is_top =
-                    flags & TOP_FRAME != 0 && name().is_some_and(|name| name != "runtime.sigtramp");
+                let name = (flags != 0).then(|| text(self.part(0), u32_at(record, NAME)?));
+                let is_frameless = || self.runs(record, PC_TO_STACK).all(|(_, depth)| depth == 0);
+                let special = match name.flatten().as_deref() {
+                    Some("runtime.sigtramp") => None,
+                    // These leave their goroutine for good, and start the thread's own stack afresh.
+                    Some("runtime.mcall" | "runtime.morestack") => Some(kind::OUTERMOST),
+                    Some("runtime.systemstack") if is_frameless() => Some(kind::GOROUTINE),
+                    _ => (flags & TOP_FRAME != 0).then_some(kind::OUTERMOST),
+                };
                 self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
-                    let rule = match depth {
-                        _ if is_top => Rule::of_kind(kind::OUTERMOST),
-                        // A frameless leaf, or a function before its prologue or after its epilogue.
-                        0 if flags & WRITES_SP == 0 => Rule::AT_ENTRY,
-                        _ => return None,
+                    let rule = match (special, depth) {
+                        (Some(kind), _) => Rule::of_kind(kind),
+                        // Then only the frame pointer tells.
+                        _ if flags & WRITES_SP != 0 => return None,
+                        (_, 0) => Rule::AT_ENTRY,
+                        // Assembly may have another use for the frame pointer, once it is saved.
+                        _ => Rule {
+                            offset: depth.checked_add(8)?,
+                            saved_bp: -16,
+                            ..Rule::AT_ENTRY
+                        },
                     };
                     let [start, end] =
                         [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));

@@ -47,7 +47,8 @@ proptest! {
         writer.append(&slice).unwrap();
         let read = store.profile(&Query::default()).unwrap();
         prop_assert_eq!(content(&read), content(&slice));
-        prop_assert_eq!(read.about, slice.about);
+        let coverage = crate::profile::Coverage::Stretch(slice.about.duration_ns);
+        prop_assert_eq!(read.about, crate::profile::About { coverage, ..slice.about });
     }
 }
 

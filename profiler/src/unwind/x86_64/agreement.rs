@@ -34,13 +34,13 @@ fn agree(ours: &Rule, theirs: &Rule) -> Option<bool> {
     })
 }
 
-fn compare(elf: &[u8], every: usize) -> Tally {
+fn compare(elf: &[u8]) -> Tally {
     let frames = CallFrames::parse(elf);
     let segment = frames.code_segments().next().unwrap();
     let code = &elf[..(segment.offset + segment.size) as usize];
     let mut tally = Tally::default();
     let starts = (segment.offset.next_multiple_of(PAGE_MASK + 1)..code.len() as u64 & !PAGE_MASK)
-        .step_by(every * (PAGE_MASK as usize + 1));
+        .step_by(PAGE_MASK as usize + 1);
     for start in starts {
         let (wanted, theirs) = (
             start..start + PAGE_MASK + 1,
@@ -71,31 +71,11 @@ fn compare(elf: &[u8], every: usize) -> Tally {
 
 #[test]
 fn rules_from_libcs_instructions_equal_its_unwind_data() {
-    let tally = compare(&libc(), 3);
+    let tally = compare(&libc());
     let all = tally.same + tally.otherwise + tally.unknown + tally.wrong.len();
+    // Not all are ours: glibc's own data leaves out the pushes of `__mpn_addmul_1`.
     assert!(
         tally.same * 100 > all * 95 && tally.wrong.len() * 1000 < all,
         "{tally:x?}"
     );
-}
-
-#[test]
-fn scratch() {
-    for f in std::env::var("F").unwrap().split(' ') {
-        let t0 = std::time::Instant::now();
-        let t = compare(&std::fs::read(f).unwrap(), 1);
-        let mut w = vec![];
-        for c in t.wrong.chunk_by(|a, b| b - a < 64) {
-            w.push(format!("{:x}:{}", c[0], c.len()));
-        }
-        println!(
-            "{f} same {} other {} unknown {} wrong {} {:?}\n{}",
-            t.same,
-            t.otherwise,
-            t.unknown,
-            t.wrong.len(),
-            t0.elapsed(),
-            w[..w.len().min(40)].join(" ")
-        );
-    }
 }

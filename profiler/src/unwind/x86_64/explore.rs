@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use profiler_common::rule::{Rule, kind};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::state::{State, Value};
+use super::state::{State, Value, opens_function};
 
 /// Bounds the work that a hostile file can cause. Real pages need ten to fifty thousand.
 const MAX_INSTRUCTIONS: usize = 1 << 18;
@@ -102,8 +102,14 @@ impl<'a> Explorer<'a> {
         ends.fold(at, u64::max)
     }
 
-    pub fn covers(&self, at: u64) -> bool {
-        self.known.contains_key(&at) || self.next_boundary(at) > at
+    /// The last place within `range` that is called, and reads like a function's start.
+    pub fn last_called(&mut self, range: Range<u64>) -> Option<u64> {
+        let mut places =
+            Vec::from_iter(self.called.iter().copied().filter(|at| range.contains(at)));
+        places.sort_unstable();
+        places
+            .into_iter()
+            .rfind(|&at| self.decode(at).is_some_and(|op| opens_function(&op)))
     }
 
     pub fn skip_padding(&mut self, mut at: u64) -> u64 {

@@ -7,6 +7,7 @@
 #[cfg(test)]
 mod agreement;
 mod explore;
+mod haskell;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,10 @@ use self::{
     state::State,
 };
 
-/// How far before the wanted code we look for its function's start: first nearby, which is cheap.
-const MARGINS: [u64; 2] = [2 << 10, 32 << 10];
+/// How far before the wanted code we look for its function's start.
+const MARGIN: u64 = 32 << 10;
+/// Room for a sweep to find its feet, should what looked like a call be none.
+const LEAST_MARGIN: u64 = 2 << 10;
 /// What compilers align functions to, unless they optimise for size.
 const FUNCTION_ALIGNMENT: u64 = 16;
 
@@ -33,25 +36,27 @@ pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, 
         let bytes = code.get(range.start as usize..range.end as usize);
         bytes.is_some_and(|bytes| !is_padding(bytes))
     };
-    let wanted: Vec<_> = wanted.iter().filter(is_code).collect();
+    let (mut wanted, mut rules) = (Vec::from_iter(wanted.iter().filter(is_code)), Vec::new());
+    wanted.retain(|range| {
+        haskell::rules(code, range)
+            .map(|its| rules.extend(its))
+            .is_none()
+    });
     let (Some(first), Some(last)) = (wanted.first(), wanted.last()) else {
-        return Vec::new();
+        return rules;
     };
     let mut explorer = Explorer::new(code, first.start..last.end);
     if first.start == cut {
-        for margin in MARGINS {
-            sweep(&mut explorer, cut.saturating_sub(margin)..cut);
-            let next = explorer.skip_padding(cut);
-            if explorer.covers(next) || cut <= margin {
-                break;
-            }
-        }
+        // A sweep that began within a function could take that place for its start.
+        let earliest = cut.saturating_sub(MARGIN);
+        let start = explorer.last_called(earliest..cut.saturating_sub(LEAST_MARGIN));
+        sweep(&mut explorer, start.unwrap_or(earliest)..cut);
     }
     for range in wanted {
         let start = explorer.next_boundary(range.start);
         sweep(&mut explorer, start..range.end);
     }
-    explorer.into_rules()
+    [explorer.into_rules(), rules].concat()
 }
 
 /// Or of the first jump, if that comes sooner.
