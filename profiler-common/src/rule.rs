@@ -29,7 +29,7 @@ pub mod kind {
     pub const OUTERMOST: u8 = 5;
     /// Just after the system call that makes a thread: [`OFFSET`] in the old one, [`OUTERMOST`] in the new.
     pub const CLONE: u8 = 6;
-    /// Go's `systemstack` before 1.21, which has no frame: the goroutine has saved its stack pointer.
+    /// Go's `systemstack`, or with `extra` its `asmcgocall`. Before 1.21 they have no frame.
     pub const GOROUTINE: u8 = 7;
     /// The unwind data says something that a rule cannot.
     pub const UNSUPPORTED: u8 = 8;

@@ -139,7 +139,9 @@ impl Cursor {
             }
             kind::NO_DATA | kind::GENERATED => self.guess(rule.kind == kind::GENERATED, memory),
             kind::SIGNAL => self.leave_signal_frame(memory),
-            kind::GOROUTINE if !self.is_interrupted() => self.return_to_goroutine(memory),
+            kind::GOROUTINE if !self.is_interrupted() => {
+                self.return_to_goroutine(rule.extra != 0, memory)
+            }
             kind::OUTERMOST => Err(End::Whole),
             _ => Err(End::UnsupportedRule),
         }
@@ -286,12 +288,31 @@ impl Cursor {
         self.arrive(arrival::FRAME_POINTER, return_address, bp.wrapping_add(16))
     }
 
-    /// By way of `g.m.curg.sched.sp`, as they lie in Go 1.18 to 1.20 (runtime/runtime2.go).
+    /// With the layout of Go 1.18 to 1.20 (runtime/runtime2.go and asm_amd64.s).
     #[inline(always)]
-    fn return_to_goroutine(&mut self, memory: &mut impl Memory) -> Result<(), End> {
-        let thread = memory.code_word(self.registers.get(R14).wrapping_add(0x30));
-        let goroutine = memory.code_word(thread.wrapping_add(0xc0));
-        let slot = memory.code_word(goroutine.wrapping_add(0x38));
+    fn return_to_goroutine(
+        &mut self,
+        is_from_c: bool,
+        memory: &mut impl Memory,
+    ) -> Result<(), End> {
+        let slot = if is_from_c {
+            // `asmcgocall` keeps the goroutine and a depth below its `stack.hi`, or none and an address.
+            let sp = self.registers.get(SP);
+            match (
+                read(memory, sp.wrapping_add(48))?,
+                read(memory, sp.wrapping_add(40))?,
+            ) {
+                (0, address) => address,
+                (goroutine, depth) => memory
+                    .code_word(goroutine.wrapping_add(8))
+                    .wrapping_sub(depth),
+            }
+        } else {
+            // `g.m.curg.sched.sp`
+            let thread = memory.code_word(self.registers.get(R14).wrapping_add(0x30));
+            let goroutine = memory.code_word(thread.wrapping_add(0xc0));
+            memory.code_word(goroutine.wrapping_add(0x38))
+        };
         let return_address = read(memory, slot)?;
         let before = memory.code_word(return_address.wrapping_sub(8));
         match arch::ends_in_direct_call(before) {

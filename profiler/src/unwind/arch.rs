@@ -2,8 +2,6 @@
 //!
 //! Nobody can run DWARF expressions in BPF, so the few shapes that real code uses are recognised.
 
-use std::ops::Range;
-
 use gimli::{
     CfaRule, Encoding, Format, Operation, Register, RegisterRule, UnwindExpression, UnwindSection,
     UnwindTableRow, X86_64,
@@ -34,26 +32,6 @@ pub const ENDBR64: &[u8] = b"\xf3\x0f\x1e\xfa";
 /// stack. For the parent, the last rule holds through these few instructions more.
 pub const SYSCALL: &[u8] = b"\x0f\x05";
 pub const BYTES_AFTER_CLONE: u64 = 10;
-
-/// The `call; jmp` pairs that `function` ends in, each with the place in it that it jumps back to.
-/// They have that place's frame. OCaml calls its collector so, and within a `try` says otherwise.
-pub fn closing_stubs(elf: &[u8], function: Range<u64>) -> impl Iterator<Item = (Range<u64>, u64)> {
-    const MOST: usize = 256;
-    let mut end = function.end;
-    let next = move || {
-        let (length, distance) = match *elf.get(function.start as usize..end as usize)? {
-            [.., 0xe8, _, _, _, _, 0xe9, a, b, c, d] => (10, i32::from_le_bytes([a, b, c, d])),
-            [.., 0xe8, _, _, _, _, 0xeb, a] => (7, i32::from(a as i8)),
-            _ => return None,
-        };
-        let (stub, back) = (end - length..end, end.wrapping_add_signed(distance.into()));
-        end = stub.start;
-        (function.start + 1..end)
-            .contains(&back)
-            .then_some((stub, back))
-    };
-    std::iter::from_fn(next).take(MOST)
-}
 
 /// OCaml 5 marks its switches of stack as signal frames too, to stop debuggers from objecting.
 pub fn reads_signal_frame(row: &UnwindTableRow<usize>) -> bool {

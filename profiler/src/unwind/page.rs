@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::{
     arch,
     cfi::{CallFrames, Reader, Section, Segment},
-    x86_64,
+    x86_64::{self, ocaml},
 };
 
 use crate::runtime::FunctionTable;
@@ -193,6 +193,18 @@ impl Canvas<'_> {
                         false => arch::rule_of(row, &section.frames),
                     };
                     self.paint(painted_to..row_end, rule);
+                    let after_pop = Rule {
+                        offset: rule.offset.wrapping_sub(8),
+                        ..rule
+                    };
+                    if after_pop == Rule::AT_ENTRY
+                        && ocaml::keeps_frame_pointer(self.elf, offset(fde.initial_address()))
+                    {
+                        for exit in ocaml::exits(self.elf, painted_to.max(first)..row_end.min(end))
+                        {
+                            self.paint(exit..exit + 1, after_pop);
+                        }
+                    }
                 }
                 painted_to = painted_to.max(row_end);
             }
@@ -207,7 +219,7 @@ impl Canvas<'_> {
             let rule = Rule::of_kind(kind::UNSUPPORTED);
             self.paint(painted_to..fde_end, rule);
             for (stub, back) in
-                arch::closing_stubs(self.elf, offset(fde.initial_address())..fde_end)
+                ocaml::closing_stubs(self.elf, offset(fde.initial_address())..fde_end)
             {
                 let (frames, bases) = (&section.frames, &section.bases);
                 if let Ok(row) =

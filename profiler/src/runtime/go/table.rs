@@ -312,13 +312,17 @@ impl FunctionTable for Table {
                 let special = match name.flatten().as_deref() {
                     Some("runtime.sigtramp") => None,
                     // These leave their goroutine for good, and start the thread's own stack afresh.
-                    Some("runtime.mcall" | "runtime.morestack") => Some(kind::OUTERMOST),
-                    Some("runtime.systemstack") if is_frameless() => Some(kind::GOROUTINE),
-                    _ => (flags & TOP_FRAME != 0).then_some(kind::OUTERMOST),
+                    Some("runtime.mcall" | "runtime.morestack") => Some((kind::OUTERMOST, 0)),
+                    Some("runtime.systemstack") if is_frameless() => Some((kind::GOROUTINE, 0)),
+                    Some("runtime.asmcgocall") if is_frameless() => Some((kind::GOROUTINE, 1)),
+                    _ => (flags & TOP_FRAME != 0).then_some((kind::OUTERMOST, 0)),
                 };
                 self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
                     let rule = match (special, depth) {
-                        (Some(kind), _) => Rule::of_kind(kind),
+                        (Some((kind, extra)), _) => Rule {
+                            extra,
+                            ..Rule::of_kind(kind)
+                        },
                         // Then only the frame pointer tells.
                         _ if flags & WRITES_SP != 0 => return None,
                         (_, 0) => Rule::AT_ENTRY,

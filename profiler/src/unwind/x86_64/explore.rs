@@ -167,7 +167,8 @@ impl<'a> Explorer<'a> {
         let (mut evidence, mut sequels) = (findings.evidence, VecDeque::from(findings.sequels));
         while let Some(sequel) = sequels.pop_front() {
             let (mark, next) = (self.mark(), self.skip_padding(sequel.at));
-            if self.is_called(next) {
+            let opens = self.decode(next).is_some_and(|op| opens_function(&op));
+            if self.is_called(next) || opens && next.is_multiple_of(super::FUNCTION_ALIGNMENT) {
                 continue;
             }
             if let Some(findings) = self.up_to_calls(&sequel, proved) {
@@ -225,11 +226,12 @@ impl<'a> Explorer<'a> {
                 }
                 Flow::Call => {
                     let is_aligned = state.depth().map(|depth| depth % 16 == 8);
-                    state.call();
-                    let Some(during_call) = state.rule() else {
-                        continue;
-                    };
-                    rule = during_call;
+                    // Assembly that keeps its way back in a scratch register knows its callee.
+                    let mut clobbered = state;
+                    clobbered.call();
+                    if let Some(during_call) = clobbered.rule() {
+                        (state, rule) = (clobbered, during_call);
+                    }
                     match is_aligned {
                         // The next function, come to with the frame of one that never returned.
                         Some(false) if from.follows_aligned_call => return None,

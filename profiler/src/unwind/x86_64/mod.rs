@@ -8,6 +8,7 @@
 mod agreement;
 mod explore;
 mod haskell;
+pub mod ocaml;
 mod state;
 #[cfg(test)]
 mod tests;
