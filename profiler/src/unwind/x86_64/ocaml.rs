@@ -51,10 +51,11 @@ pub fn closing_stubs(elf: &[u8], function: Range<u64>) -> impl Iterator<Item = (
     std::iter::from_fn(next).take(MOST)
 }
 
-/// Whether `function` starts with `push rbp; mov rbp, rsp`. If its data then never says where `rbp`
-/// is, it is OCaml's, and leaves out each `pop rbp` too.
+/// Whether `function` starts with `push rbp; mov rbp, rsp`, perhaps after a check of its stack. If
+/// its data then never says where `rbp` is, it is OCaml's, and leaves out each `pop rbp` too.
 pub fn keeps_frame_pointer(elf: &[u8], function: u64) -> bool {
-    (elf.get(function as usize..)).is_some_and(|code| code.starts_with(b"\x55\x48\x89\xe5"))
+    let code = elf.get(function as usize..).unwrap_or_default();
+    memmem::find(&code[..code.len().min(24)], b"\x55\x48\x89\xe5").is_some()
 }
 
 /// Each return or jump in `range` that follows a `pop rbp`.
