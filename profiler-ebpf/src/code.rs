@@ -113,6 +113,9 @@ pub fn identify(slot: &mut Slot, address: u64) -> bool {
     let mut id = value(&CODES, &head.key).map_or(ANNOUNCE_AGAIN, |id| *id);
     if opaque(id.into()) >= ANNOUNCE_AGAIN.into() {
         head.id = id & CODE_ID_MASK;
+        // One after the other, since a chain of calls shares 512 bytes of stack.
+        describe_process(slot);
+        find_path(&mut slot.announcement, file);
         id = announce(slot, file);
     }
     if id == NO_CODE {
@@ -167,25 +170,16 @@ fn announce(slot: &mut Slot, file: u64) -> CodeId {
     let Some(control) = entry(&CONTROL, 0) else {
         return NO_CODE;
     };
-    let (task, header) = (Task(slot.mappings.task), slot.header(Kind::Code));
+    let header = slot.header(Kind::Code);
     let announcement = &mut slot.announcement;
-    let fs: u64 = get(task.0, Member::TaskFs);
-    announcement.root_dentry = get(fs, Member::FsRootDentry);
-    announcement.root_mount = get::<u64>(fs, Member::FsRootMount) - offset(Member::MountPublic);
-    find_path(announcement, file);
     announcement.length = 0;
 
     let head = &mut announcement.record.head;
-    let ids = task.ids();
-    (head.header, head.pid, head.tid) = (header, ids.pid, ids.tid);
+    (head.header, head.bytes_within_root) = (header, u32::MAX);
     if head.id == NO_CODE {
         head.id = (bpf::add(&mut control.last_code_id, 1) + 1) as CodeId & CODE_ID_MASK;
     }
     head.mount = get::<u32>(announcement.mount, Member::MountId).into();
-    head.inner_pid = task.inner_pid();
-    head.uid = get(get(task.0, Member::TaskCred), Member::CredUid);
-    head.bytes_within_root = u32::MAX;
-    head.root = identify_root(announcement.root_mount, announcement.root_dentry);
     if file != 0 {
         let announcement = &mut *announcement;
         repeat(MAX_PATH_PARTS, move |_| climb(announcement));
@@ -198,6 +192,20 @@ fn announce(slot: &mut Slot, file: u64) -> CodeId {
     let head = &announcement.record.head;
     let _ = CODES.insert(head.key, head.id, 0);
     head.id
+}
+
+#[inline(never)]
+fn describe_process(slot: &mut Slot) {
+    let (task, announcement) = (Task(slot.mappings.task), &mut slot.announcement);
+    let fs: u64 = get(task.0, Member::TaskFs);
+    announcement.root_dentry = get(fs, Member::FsRootDentry);
+    announcement.root_mount = get::<u64>(fs, Member::FsRootMount) - offset(Member::MountPublic);
+    let head = &mut announcement.record.head;
+    let ids = task.ids();
+    (head.pid, head.tid) = (ids.pid, ids.tid);
+    head.inner_pid = task.inner_pid();
+    head.uid = get(get(task.0, Member::TaskCred), Member::CredUid);
+    head.root = identify_root(announcement.root_mount, announcement.root_dentry);
 }
 
 #[inline(always)]

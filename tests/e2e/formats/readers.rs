@@ -111,19 +111,37 @@ fn perfs_own_script_has_perfs_own_totals() -> Outcome {
     need::tools(&["perf"])?;
     let sandbox = Sandbox::new();
     sandbox.install(compile("shares.c", "gcc -O2 -g")?, "job 1");
-    sandbox.shell("perf record -o perf.data -q -N -g -e cpu-clock -c 1000000 -- './job 1' 60 20");
+    sandbox.shell("perf record -o perf.data -q -N -g -d -Iax,bx --sample-cpu --period -e cpu-clock -c 1000000 -- './job 1' 60 20");
     let samples = sandbox
         .shell("perf script -i perf.data -F period")
         .stdout
         .lines()
         .count() as u64;
-    for fields in [
+    // Every choice of a heading's parts that has a `tid`, a `time` or a `period`.
+    let parts = ["tid", "time", "period", "pid", "cpu", "event"];
+    let headings = (0..1 << parts.len()).filter(|chosen| chosen & 0b111 != 0);
+    let headings = headings.map(|chosen| {
+        let parts = (0..).zip(parts).filter(|(bit, _)| chosen >> bit & 1 == 1);
+        format!(
+            "-F comm,ip,sym{}",
+            String::from_iter(parts.map(|(_, part)| format!(",{part}")))
+        )
+    });
+    let others = [
         "",
         "--header --ns -F +pid",
         "-G",
-        "-F comm,tid,event,ip,sym,dso",
-        "-F comm,pid,tid,ip,sym",
-    ] {
+        "-G -F -dso",
+        "-F -dso",
+        "-F +srcline",
+        "-F +misc",
+        "-F +symoff,+addr",
+        "-G -F +addr",
+        "-F +iregs",
+        "-G -F +iregs",
+        "--show-task-events --show-mmap-events",
+    ];
+    for fields in headings.chain(others.map(String::from)) {
         sandbox.shell(&format!("perf script -i perf.data {fields} > script"));
         let read = stacks(&sandbox, "script --samples");
         assert!(

@@ -112,7 +112,7 @@ fn lay_out(profiler: &Path, dir: &Path, prefix: &str) -> Result<()> {
 
     let doc = dir.join("share/doc/profiler");
     fs::create_dir_all(&doc)?;
-    words("cp -r README.md LICENSE-MIT LICENSE-APACHE docs packaging/sys-admin.conf")
+    words("cp -r README.md CHANGELOG.md LICENSE-MIT LICENSE-APACHE docs packaging/sys-admin.conf")
         .arg(&doc)
         .run()?;
     Ok(fs::write(doc.join("THIRD-PARTY"), notices::third_party()?)?)
