@@ -3,7 +3,7 @@
 import { make, span } from "#dom";
 import { finding, growth, margin, share, tone } from "#statistics";
 import { KINDS } from "#theme";
-import { counted, percent, plusMinus, points, quantity, signed } from "#units";
+import { counted, figure as amount, percent, plusMinus, points, quantity, signed } from "#units";
 
 /** @import { Func } from "#profile" */
 /** @import { Amounts, Selection } from "#selection" */
@@ -71,10 +71,11 @@ function cells(selection, { amounts, found, remark }) {
       span("muted", counted(after.count, exact ? "event" : "sample")),
     ];
   }
+  const { factors = [1, 1], rate = null } = selection.verdict ?? {};
   return [
     `${percent(share(before, selection.before))} → ${percent(share(after, selection.after))}`,
     span(tone(found), `${signed(growth(amounts, selection), points)} points`),
-    `${quantity(before.value, unit)} → ${quantity(after.value, unit)}`,
+    [before, after].map(({ value }, side) => amount(value * factors[side], unit, rate)).join(" → "),
     span("muted", remark ?? ""),
   ];
 }

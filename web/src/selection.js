@@ -157,7 +157,17 @@ function untested(scale) {
   const lines = [
     "This choice was not tested for noise, so nothing is coloured. Use one picker at a time, or give the filters to profiler diff.",
   ];
-  return { event: 0, key: "", value: "", lines, scale, factors: [1, 1], rate: null, self: {}, total: {} };
+  return {
+    event: 0,
+    key: "",
+    value: "",
+    lines,
+    scale,
+    factors: [1, 1],
+    rate: null,
+    self: {},
+    total: {},
+  };
 }
 
 /**

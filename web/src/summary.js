@@ -59,7 +59,7 @@ function showHeading({ origin: { inputs, filters }, before, after }) {
   // The program that was run says more than the profiler's own path and options.
   const subject = before ? "" : commandLine.replace(/^.*? -- |^\S*\//, "");
   const named = inputs.join(" → ");
-  const title = (/^\S*profiler daemon/.test(commandLine) ? "" : subject) || named || "Profile";
+  const title = (/^\S+ daemon\b/.test(commandLine) ? "" : subject) || named || "Profile";
   Object.assign(part("title"), { textContent: title, title: before ? named : commandLine });
   document.title = `${title} – profiler`;
   const times = [before, after].flatMap((side) => {

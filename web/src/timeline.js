@@ -69,7 +69,9 @@ canvas.onpointerup = (event) => {
   const crashes = crashesAt(canvas, chart, event);
   if (crashes.length === 0) return state.set({ [ended.key]: "" });
   tooltip.hide();
-  openCrashes(crashes, { since: crashes[crashes.length - 1].time_ms, until: crashes[0].time_ms });
+  const times = { since: crashes[crashes.length - 1].time_ms, until: crashes[0].time_ms };
+  // After this click, which would otherwise close the dialog again.
+  setTimeout(() => openCrashes(crashes, times));
 };
 canvas.onpointercancel = () => (drag = undefined);
 canvas.onpointerleave = tooltip.hide;

@@ -72,7 +72,10 @@ export function figure(value, unit, rate) {
 
 /** @param {number} number */
 function threeDigits(number) {
-  return fixed(number, [100, 10, 1, 0.1].filter((bound) => number && Math.abs(number) < bound).length);
+  return fixed(
+    number,
+    [100, 10, 1, 0.1].filter((bound) => number && Math.abs(number) < bound).length,
+  );
 }
 
 /** @param {number} nanoseconds */

@@ -177,7 +177,7 @@ test("crashes are grouped by stack, filtered by signal, and follow the range", a
   await moveTo(whole, crashes[0].time_ms, 8);
   await page.mouse.down();
   await page.mouse.up();
-  assert(await page.isVisible("#crashes"));
+  await page.waitForSelector("#crashes[open]");
   assert.match(await text("#crashes summary"), /SIGABRT/);
   assert.match(page.url(), /range=/);
 });

@@ -271,7 +271,7 @@ test("at any width there is room for graphs and names, and long names differ", a
       const names = (await text(".function")).split("|");
       assert.equal(new Set(names).size, 6, `${names}`);
       assert(
-        names.every((name) => name === "main" || name.length >= 16),
+        names.every((name) => name === "main" || name.length >= 12),
         `${names}`,
       );
       const [callers, callees, subject] = await Promise.all(

@@ -12,6 +12,9 @@ use super::line::{FrameLine, Word, is_digits, starts_extras, without_extras, wor
 
 /// With the space before it. Ids are padded to less.
 const PERIOD_WIDTH: usize = 11;
+/// Likewise. A narrower number is the end of a name, such as `worker 1`.
+const ID_WIDTH: usize = 6;
+const TIME_WIDTH: usize = 14;
 /// What `--show-task-events` and the like print in place of a sample's event.
 pub const RECORD: &str = "PERF_RECORD_";
 /// A name has at most 15 bytes, so the parts of a heading are among its first words.
@@ -129,7 +132,23 @@ impl<'a> Heading<'a> {
         if let Some(number) = words[..before].last().and_then(|word| cpu(word.text)) {
             (heading.cpu, before) = (Some(number), before - 1);
         }
-        if let Some(found) = words[..before].last().and_then(|word| ids(word.text)) {
+        let has_perfs_widths = words[before..].iter().any(|word| match time_ns(word.text) {
+            Some(_) => word.width >= TIME_WIDTH,
+            None => is_digits(word.text) && word.width >= PERIOD_WIDTH,
+        });
+        let is_of_name = |word: &Word| {
+            let follows_space = line[..word.end - word.text.len()].ends_with(' ');
+            has_perfs_widths
+                && before > 1
+                && follows_space
+                && word.width < ID_WIDTH
+                && is_digits(word.text)
+        };
+        if let Some(found) = words[..before]
+            .last()
+            .filter(|word| !is_of_name(word))
+            .and_then(|word| ids(word.text))
+        {
             ((heading.pid, heading.tid), before) = (found, before - 1);
         }
         heading.comm = words[..before]

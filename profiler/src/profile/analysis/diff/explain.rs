@@ -98,10 +98,10 @@ impl Search<'_> {
     ) -> Option<(Account, bool)> {
         let score = |function: u32, kind: usize| {
             let verdict = &verdicts[function as usize][kind];
-            if counts(verdict) {
-                verdict.concentration
-            } else {
-                0.0
+            match self.calls.functions[function as usize].is_system {
+                _ if !counts(verdict) => 0.0,
+                true => verdict.concentration / CLEARLY_BETTER,
+                false => verdict.concentration,
             }
         };
         let scores = |kind| (0..verdicts.len() as u32).map(move |function| score(function, kind));
