@@ -38,6 +38,7 @@ new ResizeObserver(() => card.clientWidth === labelledWidth || label()).observe(
  */
 export function showTable(selection, rows, inspect) {
   const { functions } = selection.profile;
+  card.classList.toggle("rates", Boolean(selection.verdict?.rate));
   const columns = columnsOf(selection);
   const byName = state.get("sort") === "name";
   const order = columns.find(({ key }) => key === state.get("sort")) ?? columns[0];

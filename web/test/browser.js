@@ -69,7 +69,7 @@ export async function agreesWithDiff(...words) {
   const lines = printed.split("\n");
   const figures = lines.flatMap((line) => {
     const [, cells, name] = /^ +(\S.*?) +\[[.k]\] (.*)$/.exec(line) ?? [];
-    return name ? [[...cells.split(/ {2,}/), name.trim()].join(" | ")] : [];
+    return name ? [[...cells.replace(" ~", "").split(/ {2,}/), name.trim()].join(" | ")] : [];
   });
   const shown = await page.evaluate(readChanges);
   assert.deepEqual(shown.rows, figures.sort());

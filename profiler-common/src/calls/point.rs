@@ -23,7 +23,7 @@ pub mod action {
     pub const STEPPED: u32 = 1 << 6;
     /// A call has just returned to here.
     pub const RETURNED: u32 = 1 << 7;
-    /// With [`LEAVE`]: by a tail call, so the call goes on if its return will be seen.
+    /// With [`LEAVE`]: by a tail call, so the call is timed only if its return will be seen.
     pub const HANDS_OVER: u32 = 1 << 8;
 }
 

@@ -1,6 +1,6 @@
 //! `profiler compare`.
 
-use std::{process::ExitCode, time::Duration};
+use std::{os::unix::process::ExitStatusExt, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::value_parser;
@@ -15,7 +15,8 @@ use super::{
 use crate::{
     capture::{Launch, Options, Scope, Target, privileges, status_code},
     error::failure,
-    profile::{Coverage, Profile, arguments::program_of, label},
+    output::{Access, Output},
+    profile::{Coverage, LabelValue, Profile, arguments::program_of_line, label},
     recorder,
     terminal::note,
     view::page::Origin,
@@ -23,6 +24,8 @@ use crate::{
 
 /// A change of a few percent in a run of a second needs more samples than `record` takes.
 const DEFAULT_HERTZ: u64 = 4999;
+/// What the shell that runs a command is called in its samples.
+const SHELL: &str = "compare";
 const INTERVAL: Duration = Duration::from_secs(4);
 
 #[derive(clap::Args, Debug)]
@@ -66,12 +69,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    args.comparison.picture()?;
+    if let Some((path, _)) = args.comparison.picture()? {
+        // Before the runs, which can be long.
+        Output::create(path, Access::Shared)?;
+    }
     privileges::require_essential()?;
     let commands = [&args.old, &args.new];
     let names = commands.map(|command| match args.with_arguments {
         true => command.clone(),
-        false => program_of(&Vec::from_iter(command.split_whitespace())),
+        false => program_of_line(command),
     });
     let mut profiles = [Profile::default(), Profile::default()];
     for round in 1..=args.repeat {
@@ -104,7 +110,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// One run, to its end.
 fn record(args: &Args, command: &str, name: &str) -> Result<Profile> {
-    let script = format!("exec </dev/null >/dev/null\n{command}");
+    let script = format!("exec </dev/null >/dev/null\nprintf {SHELL} >/proc/self/comm\n{command}");
     let words = ["/bin/sh", "-c", &script].map(Into::into).into();
     let target = Target {
         scope: Scope {
@@ -131,7 +137,9 @@ fn record(args: &Args, command: &str, name: &str) -> Result<Profile> {
             Ok(())
         },
     )?;
+    drop_waits_of_shell(&mut whole);
     match ending.status {
+        Some(status) if status.signal() == Some(libc::SIGINT) => bail!("interrupted"),
         Some(status) if !status.success() => Err(failure(
             format!("{name} failed with status {}", status_code(status)),
             "a run that fails says nothing about speed; if that status is normal, add `|| true`",
@@ -139,4 +147,15 @@ fn record(args: &Args, command: &str, name: &str) -> Result<Profile> {
         _ if whole.about.coverage != Coverage::Runs(1) => bail!("interrupted before {name} ended"),
         _ => Ok(whole),
     }
+}
+
+/// It waits for as long as the command takes, which would count that time twice.
+fn drop_waits_of_shell(run: &mut Profile) {
+    let is_wait = run.labels.iter().map(|(id, labels)| {
+        let state = run.label(id, label::STATE);
+        &*run.texts[labels.comm] == SHELL
+            && matches!(state, Some(LabelValue::Text(state)) if &*run.texts[state] != "running")
+    });
+    let is_wait = Vec::from_iter(is_wait);
+    run.samples.retain(|sample| !is_wait[sample.labels.index()]);
 }

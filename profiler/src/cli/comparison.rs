@@ -18,7 +18,7 @@ use crate::{
             diff::{Diff, matching_events, prepare},
         },
     },
-    terminal::{listed, note, printable},
+    terminal::{listed, note, printable, warn},
     view::{page, svg, text},
 };
 
@@ -38,11 +38,11 @@ pub struct ComparisonArgs {
     pub output: Option<PathBuf>,
 
     /// Exit with 1 if a function's own cost grew beyond noise, by more than this percentage of the earlier total
-    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_growth)]
     fail_above: Option<f64>,
 
     /// The same, for a function with its callees
-    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_growth)]
     fail_above_total: Option<f64>,
 
     /// Compare shares, even where time or CPUs used could be: for sides that did unlike amounts of work
@@ -56,6 +56,13 @@ pub struct ComparisonArgs {
     /// Leave out of the table what did not change significantly and has a smaller share
     #[arg(long, value_name = "PERCENT", default_value_t = 0.5, value_parser = parse_percent)]
     percent_limit: f64,
+}
+
+fn parse_growth(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse().ok();
+    percent
+        .filter(|it| (0.0..f64::INFINITY).contains(it))
+        .ok_or("expected a number of 0 or more")
 }
 
 #[derive(Clone, Copy)]
@@ -124,6 +131,16 @@ impl ComparisonArgs {
                 _ => text::diff::write(profiles, &diff, options, out),
             }?)
         });
+        let outgrows =
+            |limit| (diff.changes.iter()).any(|it| it.children_significant && it.growth[1] > limit);
+        if complaints.is_empty()
+            && self.fail_above_total.is_none()
+            && self.fail_above.is_some_and(outgrows)
+        {
+            warn(
+                "a function grew by more than that with its callees, which only --fail-above-total tests",
+            );
+        }
         // The verdict stands even if the reader closed the pipe.
         anyhow::ensure!(
             complaints.is_empty(),
@@ -138,7 +155,7 @@ impl ComparisonArgs {
         let complaint = |(kind, (limit, what)): (usize, (Option<f64>, &str))| {
             let limit = limit?;
             let grown = diff.changes.iter().filter(|it| {
-                [it.significant, it.children_significant][kind] && it.judged[kind] > limit
+                [it.significant, it.children_significant][kind] && it.growth[kind] > limit
             });
             let mut grown: Vec<_> = grown.collect();
             if kind == 1 {
@@ -147,7 +164,7 @@ impl ComparisonArgs {
             }
             let words = grown
                 .iter()
-                .map(|it| format!("{} ({:+.2})", it.identity.name, it.judged[kind]));
+                .map(|it| format!("{} ({:+.2})", it.identity.name, it.growth[kind]));
             let words: Vec<_> = words.collect();
             let names = listed(words.iter().map(String::as_str), 8);
             (!words.is_empty()).then(|| format!("grew{what} by more than {limit} points: {names}"))

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{
     input::parse_label,
+    results::Results,
     sampling::{self, SamplingArgs},
     serve::{Listen, TOKEN_VARIABLE},
     symbols::SymbolArgs,
@@ -124,7 +125,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut sinks = Sinks::start(sinks)?;
     let monitor = Monitor::new(args.interval, sinks.accounts());
     let store = args.store.as_deref().map(Store::open_early).transpose()?;
-    args.listen.beside_daemon(store, &monitor)?;
+    let results = Results::beside(&mut target, false);
+    args.listen.beside_daemon(store, &monitor, results)?;
 
     let greeting = format!(
         "Recording {}, every {}",

@@ -7,13 +7,16 @@ use std::{
     process::ExitCode,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{
     comparison::ComparisonArgs,
     input::{ReadArgs, parse_label},
 };
-use crate::error::{Usage, hinted};
+use crate::{
+    error::{Usage, failure, hinted},
+    profile::Profile,
+};
 
 #[derive(clap::Args, Debug)]
 pub struct Args {
@@ -56,7 +59,34 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .map(|(key, value)| format!(" {key}={value}"));
         inputs[side].display().to_string() + &String::from_iter(labels)
     });
-    let load = |side: usize| args.reading.with_labels(labels[side]).load(inputs[side]);
+    let load = |side: usize| {
+        let loaded = args.reading.with_labels(labels[side]).load(inputs[side]);
+        match labels[side].is_empty() {
+            true => loaded,
+            false => loaded.with_context(|| format!("cannot compare {}", names[side])),
+        }
+    };
+    let profiles = [load(0)?, load(1)?];
+    let stores = inputs.map(|input| Some(input.to_str()?.rsplit_once('@')?.0));
+    if stores[0].is_some()
+        && stores[0] == stores[1]
+        && labels[0] == labels[1]
+        && share_samples(&profiles)
+    {
+        return Err(failure(
+            "the two ranges share most of their samples, which would hide a change",
+            "choose ranges that lie apart; a store's windows grow longer as history ages",
+        ));
+    }
     let origin = args.reading.origin(names.clone());
-    (args.comparison).answer([&names[0], &names[1]], [load(0)?, load(1)?], &origin)
+    (args.comparison).answer([&names[0], &names[1]], profiles, &origin)
+}
+
+/// The windows of several hosts end at different times, so a little overlap is not sharing.
+fn share_samples(profiles: &[Profile; 2]) -> bool {
+    let [one, other] = profiles
+        .each_ref()
+        .map(|it| it.about.start_ns..it.about.start_ns + it.about.duration_ns);
+    let shared = (one.end.min(other.end)).saturating_sub(one.start.max(other.start));
+    2 * shared > (one.end - one.start).min(other.end - other.start)
 }

@@ -94,8 +94,8 @@ pub fn make_way(recording: &Path, target: &mut Target) {
     if is_stdout(recording) {
         (target.command.iter_mut()).for_each(|command| command.streams = Streams::Stderr);
     } else if Format::from_ending(recording).is_none_or(|format| format == Format::Pprof) {
-        // Only its owner can read such a file.
-        target.with_arguments |= recording.is_file() || !recording.exists();
+        // Only its owner can read such a file. A link, such as /dev/fd/3, may lead to any.
+        target.with_arguments |= recording.symlink_metadata().map_or(true, |it| it.is_file());
     }
 }
 

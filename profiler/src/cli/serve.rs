@@ -2,7 +2,6 @@
 
 use std::{
     env, fs,
-    io::{self, Write},
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
     process::ExitCode,
@@ -14,6 +13,7 @@ use std::{
 use anyhow::Context;
 
 use super::input::InputArgs;
+use super::results::Results;
 use crate::{
     error::{causes, failure},
     serve::{self, Monitor, Readers, Server},
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             serve::file::routes(&args.input.load()?, &args.input.origin())?,
         ),
     };
-    announce(server.address()?)?;
+    announce(server.address()?, Results::Stdout)?;
     note("open that address in a browser; Ctrl-C stops the server");
     server.run(routes, readers)?;
     Ok(ExitCode::SUCCESS)
@@ -69,20 +69,25 @@ fn readers_of(store: &Store) -> Readers {
     store.file().map_or(Readers::Starter, Readers::Of)
 }
 
-fn announce(address: SocketAddr) -> io::Result<()> {
-    writeln!(io::stdout(), "http://{address}/")
+fn announce(address: SocketAddr, results: Results) -> anyhow::Result<()> {
+    results.print(|out| writeln!(out, "http://{address}/"))
 }
 
 impl Listen {
     /// With `--listen`, serves the daemon's state and its store, on a thread of its own.
-    pub fn beside_daemon(&self, store: Option<Store>, monitor: &Monitor) -> anyhow::Result<()> {
+    pub fn beside_daemon(
+        &self,
+        store: Option<Store>,
+        monitor: &Monitor,
+        results: Results,
+    ) -> anyhow::Result<()> {
         if self.listen.is_none() {
             return Ok(());
         }
         let server = self.bind()?;
         // Whoever reads stdout may have stopped.
         let (address, (printed, wait)) = (server.address()?, mpsc::channel());
-        thread::spawn(move || printed.send(announce(address)));
+        thread::spawn(move || printed.send(announce(address, results)));
         let _ = wait.recv_timeout(Duration::from_secs(2));
         let readers = store.as_ref().map_or(Readers::Starter, readers_of);
         let routes = match store {

@@ -17,6 +17,7 @@ use crate::{
         counting::{Count, Run},
     },
     output::{Access, Output, is_stdout},
+    profile::arguments::program_of,
     terminal::note,
     view::stat::{Layout, Summary},
 };
@@ -155,7 +156,11 @@ impl Args {
 fn subject(target: &Target) -> String {
     match &target.command {
         Some(command) if target.scope.follows_command => {
-            format!("'{}'", command.words.join(" ".as_ref()).display())
+            let words = Vec::from_iter(command.words.iter().map(|word| word.to_string_lossy()));
+            match target.with_arguments {
+                true => format!("'{}'", words.join(" ")),
+                false => format!("'{}'", program_of(&words)),
+            }
         }
         _ => describe(target),
     }

@@ -42,6 +42,18 @@ pub fn program_of(words: &[impl AsRef<str>]) -> String {
     [&[*program], script.unwrap_or_default()].concat().join(" ")
 }
 
+/// The same for a line of shell: of its last command, as in `cd build && ./app`.
+pub fn program_of_line(line: &str) -> String {
+    let words = shlex::split(line).unwrap_or_default();
+    let last = words
+        .split(|word| word == "&&" || word == ";")
+        .rfind(|it| !it.is_empty());
+    match program_of(last.unwrap_or_default()) {
+        program if program.is_empty() || program.contains('(') => "sh".into(),
+        program => program,
+    }
+}
+
 fn script<'a>(interpreter: &str, arguments: &'a [&'a str]) -> &'a [&'a str] {
     let is_script = |word: &str| {
         let ending = Path::new(word).extension().unwrap_or_default();
@@ -51,6 +63,7 @@ fn script<'a>(interpreter: &str, arguments: &'a [&'a str]) -> &'a [&'a str] {
         return &[];
     };
     match arguments[..at].last() {
+        _ if arguments[..at].contains(&"-") => &[],
         Some(&"-m") if interpreter.starts_with("py") => &arguments[at - 1..=at],
         _ if is_script(arguments[at]) => &arguments[at..=at],
         _ => &[],
@@ -72,12 +85,22 @@ mod tests {
             ),
             ("python3|-m|http.server|secret", "python3 -m http.server"),
             ("python3|-c|log_in('secret') # a.py", "python3"),
+            ("python3|-|secret.py", "python3"),
             ("sh|-c|mysql|secret.sh", "sh"),
             ("java|-Dkey=secret|-jar|app.jar|secret", "java app.jar"),
             ("KEY=secret|./app|secret", "./app"),
         ] {
             assert_eq!(program_of(&Vec::from_iter(command.split('|'))), kept);
         }
+    }
+
+    #[test]
+    fn a_line_of_shell_is_read_with_its_quotes() {
+        assert_eq!(
+            program_of_line("cd a && KEY='open sesame' sh job.sh 2"),
+            "sh job.sh"
+        );
+        assert_eq!(program_of_line("KEY='open sesame"), "sh");
     }
 
     #[test]

@@ -159,7 +159,7 @@ fn the_default_table_is_perfs() -> Outcome {
         .profiler("stat -d -B -- ./counted pages 2000")
         .succeeds()
         .stderr;
-    let phrases = "Performance counter stats for './counted pages 2000':|msec task-clock|CPUs utilized|\
+    let phrases = "Performance counter stats for './counted':|msec task-clock|CPUs utilized|\
         context-switches|cpu-migrations| 2,|page-faults|cycles|instructions|branches|branch-misses|\
         L1-dcache-load-misses|LLC-loads|seconds time elapsed|seconds user|seconds sys";
     let mut rest = table.as_str();

@@ -15,7 +15,7 @@ pub fn tests() -> Vec<Test> {
 const NOBODY: u32 = 65534;
 
 fn status_for(uid: u32, sandbox: &Sandbox, server: &Running, route: &str) -> String {
-    let url = format!("{}{route}", server.printed().stdout.trim());
+    let url = format!("{}{route}", server.url());
     let mut curl = sandbox.command("curl");
     curl.args([
         "-qs",

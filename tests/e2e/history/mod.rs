@@ -76,7 +76,7 @@ fn await_growth(sandbox: &Sandbox, input: &str) {
 /// For a daemon that was given `--listen 0`.
 fn get(daemon: &Running, route: &str) -> String {
     let config = ureq::Agent::config_builder().http_status_as_error(false);
-    let url = format!("{}{route}", daemon.printed().stdout.trim());
+    let url = format!("{}{route}", daemon.url());
     let answer = config.proxy(None).build().new_agent().get(url).call();
     answer.unwrap().body_mut().read_to_string().unwrap()
 }

@@ -73,7 +73,7 @@ fn sampling_counting_and_tracing_change_nothing() -> Outcome {
         ("record -F 5000 -o ../out", "Wrote"),
         ("record --wall -o ../out", "Wrote"),
         ("top --stdio", "[.]"),
-        ("daemon --store ../store", "Recording"),
+        ("daemon --store ../store --listen 0", "Recording"),
         ("stat", "task-clock"),
         ("trace syscalls", "sigaltstack("),
         ("trace signals", "SIGABRT"),

@@ -12,7 +12,13 @@ const SECRET: &str = "hunter2";
 
 fn holds_secret(sandbox: &Sandbox, file: &str) -> bool {
     let mut bytes = fs::read(sandbox.path(file)).unwrap();
-    if file.ends_with(".gz") {
+    if file.ends_with(".html") {
+        // A page's data is packed, and is its longest word.
+        sandbox.shell(&format!(
+            "grep -oE '[A-Za-z0-9+/=]{{200,}}' {file} | base64 -d >data.gz"
+        ));
+        return holds_secret(sandbox, "data.gz");
+    } else if file.ends_with(".gz") {
         let packed = std::mem::take(&mut bytes);
         flate2::read::MultiGzDecoder::new(&packed[..])
             .read_to_end(&mut bytes)
@@ -33,8 +39,12 @@ fn arguments_stay_in_the_recording_unless_they_are_asked_for() -> Outcome {
     }
     run(&format!("record -o direct.svg {command}"));
     assert!(!holds_secret(&sandbox, "direct.svg"));
-    run("export --with-arguments -o asked.svg");
-    assert!(holds_secret(&sandbox, "asked.svg"));
+    for file in ["asked.svg", "asked.html"] {
+        run(&format!("export --with-arguments -o {file}"));
+        assert!(holds_secret(&sandbox, file), "{file}");
+    }
+    run(&format!("stat -o counts {command}"));
+    assert!(!holds_secret(&sandbox, "counts"));
     run(&format!("daemon --store store -F 999 {command}"));
     sandbox.shell(&format!("! grep -rq {SECRET} store"));
     Ok(())

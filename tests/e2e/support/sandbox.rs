@@ -211,6 +211,16 @@ impl Running {
         }
     }
 
+    /// The address that it has said that it listens on.
+    pub fn url(&self) -> String {
+        let Ran { stdout, stderr, .. } = self.printed();
+        let mut lines = stdout.lines().chain(stderr.lines());
+        lines
+            .find(|line| line.starts_with("http://"))
+            .unwrap()
+            .into()
+    }
+
     /// Waits until stdout or stderr holds `phrase`.
     #[track_caller]
     pub fn await_phrase(&mut self, phrase: &str) {

@@ -210,6 +210,12 @@ fn compare_names_what_grew_and_passes_what_did_not() -> Outcome {
     let slower = compare("./shares 120 60").exits_with(1).json();
     assert_eq!(slower["rows"][0]["symbol"], "hot", "{slower:#}");
     compare("./shares 60 20").succeeds();
+    sandbox.add("shares.c", "gcc -O2 -g -Dhot=renamed", "other")?;
+    compare("./other 60 60").succeeds();
+    // Our own shell's wait for the command is no part of its time.
+    let mut wall = sandbox.profiler("compare -q -r 2 --wall --json");
+    let rows = wall.args(["./shares 20 0"; 2]).succeeds().json()["rows"].to_string();
+    assert!(rows.contains("hot") && !rows.contains("do_wait"), "{rows}");
     compare("./shares 60 60; exit 3")
         .exits_with(3)
         .says(&["failed with status 3"]);

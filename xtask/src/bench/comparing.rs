@@ -12,6 +12,9 @@ const SLOWER_TRIALS: usize = 20;
 /// Options, and the workload's arguments. With a pause, it sleeps for a third of the time.
 const MODES: [(&str, &str, &str); 2] = [("CPU", "", "6000"), ("wall", "--wall", "4000 1000")];
 
+/// Compares `old` with the program of that name, into the file `verdict`.
+type Answer<'a> = &'a dyn Fn(&str) -> Result<()>;
+
 pub fn run(bench: &Bench) -> Result<()> {
     bench.compile("old", "requests.c", "-O2")?;
     bench.compile("same", "requests.c", "-O2")?;
@@ -36,7 +39,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             let commands = ["old", new].map(|name| format!("./{name} {arguments}"));
             bench.command_to("verdict", &line)?.args(commands).run()
         };
-        let tools: [(_, &dyn Fn(&str) -> Result<()>); 2] = [("diff", &diff), ("compare", &compare)];
+        let tools: [(_, Answer); 2] = [("diff", &diff), ("compare", &compare)];
         for (tool, answer) in bench.choose(&tools, |tool| tool.0) {
             let count = |new, trials, holds: fn(&Value) -> bool| {
                 let mut count = 0.0;

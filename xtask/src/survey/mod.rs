@@ -27,7 +27,7 @@ use crate::{
 
 const HERTZ: &str = "4999";
 /// The rows that `cargo xtask test` runs. They need only the tools of the other tests.
-const QUICK: [&str; 6] = ["gcc", "xz", "openssl-rsa", "gofmt", "grep", "overlay"];
+const QUICK: [&str; 6] = ["gcc", "node", "openssl-rsa", "gofmt", "grep", "overlay"];
 
 pub fn run(args: &[String]) -> Result<()> {
     let (mut filters, mut profiler) = (Vec::new(), None);

@@ -137,6 +137,10 @@ pub const PROGRAMS: &[Program] = programs! {
     "luajit", "C, generated", "Sieves primes", [Debian("luajit", "luajit")], "",
         "luajit -e 'for _ = 1, 20 do local s = {} for i = 2, 1e6 do s[i] = true end
             for i = 2, 1e3 do for j = i * i, 1e6, i do s[j] = false end end end'";
+    "node", "C++, generated", "Writes and parses JSON", [Debian("node", "nodejs")], "",
+        "node -e 'const all = Array.from({length: 2000}, (_, i) => ({i, name: `n${i}`.replace(/\\d+/g, x => x * 2)}));
+            for (let i = 0; i < 300; i++) JSON.parse(JSON.stringify(all)).sort((a, b) => a.name.localeCompare(b.name))' & wait $! &&
+            rm /tmp/perf-$!.map";
     "grep", "C, generated", "Searches with PCRE2", [], "text", "grep -cP '(\\w+)\\W.*\\b\\1\\b.*\\d' text text";
     "ripgrep", "Rust", "Searches", [Debian("rg", "ripgrep")], "text", "rg -or '$2 $1' '(\\w+)\\s+(\\w+)' text text";
     "jq", "C", "Groups records", [Debian("jq", "jq")], "records.json",

@@ -52,15 +52,16 @@ pub fn on_call_point(context: ProbeContext) -> u32 {
         && let Some(hit) = Hit::find(&context)
     {
         if hit.has(action::RETURNED) {
-            leave(point::registers(&context).rsp - 8);
+            leave(point::registers(&context).rsp - 8, true);
         }
         if hit.has(action::ENTER) {
             enter(&context, ids, &hit);
         }
-        if let Some((slot, _)) = hit.ending(&context)
-            && !(hit.has(action::HANDS_OVER) && hit.will_see_return(&context, slot))
-        {
-            leave(slot);
+        if let Some((slot, _)) = hit.ending(&context) {
+            let hands_over = hit.has(action::HANDS_OVER);
+            if !(hands_over && hit.will_see_return(&context, slot)) {
+                leave(slot, !hands_over);
+            }
         }
     }
     0
@@ -70,7 +71,7 @@ pub fn on_call_point(context: ProbeContext) -> u32 {
 pub fn on_call_return(context: RetProbeContext) -> u32 {
     let context = ProbeContext { regs: context.regs };
     if point::watched(&context).is_some() {
-        leave(point::registers(&context).rsp - 8);
+        leave(point::registers(&context).rsp - 8, true);
     }
     0
 }
@@ -139,12 +140,15 @@ fn enter(context: &ProbeContext, ids: Ids, hit: &Hit) {
     }
 }
 
+/// Unless it `is_over`, the call goes on where we cannot see, and so has no time.
 #[inline(always)]
-fn leave(slot: u64) {
+fn leave(slot: u64, is_over: bool) {
     if let Some(thread) = value(&CALLING_THREADS, &thread_number()) {
         abandon_below(thread, slot);
-        if thread.innermost().is_some_and(|call| call.slot == slot) {
-            end(thread, true);
+        match thread.innermost().is_some_and(|call| call.slot == slot) {
+            true if is_over => end(thread, true),
+            true => thread.abandon(),
+            false => {}
         }
     }
 }

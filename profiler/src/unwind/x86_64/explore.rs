@@ -194,6 +194,11 @@ impl<'a> Explorer<'a> {
                 continue;
             }
             if state.depth().is_some_and(|depth| depth < 0) {
+                // V8's builtins take up their return address, to drop their arguments from under it.
+                if state.has_left_frame {
+                    evidence = Evidence::Restores;
+                    continue;
+                }
                 return None;
             }
             let Some(mut rule) = state.rule() else {

@@ -57,6 +57,8 @@ pub struct State {
     /// The words of stack that matter, each as its address and its value: the caller's `rbp`, its
     /// `rbx`, and a pointer by which a realigned frame finds its way back.
     saves: [Option<(Value, Value)>; 3],
+    /// Whether it has built a frame with a frame pointer, and taken it down again.
+    pub has_left_frame: bool,
 }
 
 impl State {
@@ -66,6 +68,7 @@ impl State {
         Self {
             registers,
             saves: [None; 3],
+            has_left_frame: false,
         }
     };
 
@@ -233,6 +236,8 @@ impl State {
 
     fn pop(&mut self, target: Option<usize>) -> Option<()> {
         let value = self.load(self.sp());
+        self.has_left_frame |=
+            target == Some(BP) && value == CallersBp && self.registers[BP] == Cfa(-16);
         self.set(SP, self.sp().plus(8))?;
         target.map_or(Some(()), |target| self.set(target, value))
     }

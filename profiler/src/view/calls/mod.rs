@@ -52,8 +52,8 @@ pub fn warnings(calls: &CallGraph, about: &About) -> Vec<String> {
     let (names, counts): (Vec<_>, Vec<_>) = partly.map(|one| (&*one.name, one.untimed)).unzip();
     let untimed = (!names.is_empty()).then(|| {
         format!(
-            "Not timed: {} of {}, left by an exception, longjmp, exec or a coroutine's switch, or \
-             nested too deeply; their time counts as their callers' own",
+            "Not timed: {} of {}, left by an exception, longjmp, exec, a coroutine's switch or a tail \
+             call to unknown code, or nested too deeply; their time counts as their callers' own",
             counted(counts.iter().sum(), "call"),
             listed(names, 5)
         )

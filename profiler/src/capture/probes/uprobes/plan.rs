@@ -60,7 +60,6 @@ pub enum Caveat {
     NoReturns,
     Indirect,
     Folded,
-    TailCall,
     CountsTurns,
     SlowsTurns,
 }
@@ -76,10 +75,6 @@ impl Caveat {
             Self::NoReturns => "counted but not timed, since their returns could not be found",
             Self::Indirect => "counted together with any function that shares their code",
             Self::Folded => "counted together with the other names that share their code",
-            Self::TailCall => {
-                "timed only up to their tail call when they are called through a pointer or from \
-                 another object"
-            }
             Self::CountsTurns => {
                 "counted again each time that they jump back to their own first instruction"
             }

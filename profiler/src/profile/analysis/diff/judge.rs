@@ -23,6 +23,8 @@ pub struct Judge {
 pub struct Verdict {
     pub was: f64,
     pub difference: f64,
+    /// The plain difference, which is `difference` unless that is `relative`.
+    pub measured: f64,
     /// One standard deviation of the difference.
     pub margin: f64,
     pub significant: bool,
@@ -35,6 +37,14 @@ pub struct Verdict {
     pub concentration: f64,
 }
 
+impl Verdict {
+    /// Whether it looks like a change, though there is too little data to be sure.
+    pub fn is_doubtful(&self) -> bool {
+        let size = self.difference.abs();
+        !self.significant && size > 2.0 * self.margin && size > LEAST_CHANGE * self.was.abs()
+    }
+}
+
 impl Judge {
     pub fn test(&self, pair: [&Amount; 2]) -> Verdict {
         let [was, is] = self.figures(pair);
@@ -43,6 +53,7 @@ impl Judge {
         let mut verdict = Verdict {
             was,
             difference: is - was,
+            measured: is - was,
             ..Verdict::default()
         };
         if totals.contains(&0.0) || share == 0.0 {
@@ -126,6 +137,7 @@ impl Judge {
             let agrees = difference * verdict.difference > 0.0;
             *verdict = Verdict {
                 was: verdict.was,
+                measured: verdict.measured,
                 difference,
                 margin: gain * share.margin,
                 significant: agrees && time.evidence() - rest.evidence() > PREFERENCE,

@@ -7,6 +7,7 @@ mod judge;
 mod namesakes;
 mod noise;
 mod programs;
+mod renames;
 #[cfg(test)]
 mod tests;
 
@@ -103,6 +104,9 @@ pub struct Change {
     pub children_significant: bool,
     /// The changes that were judged, of `own` and of `children`, in points.
     pub judged: [f64; 2],
+    /// What a gate tests: the same as they were measured, less the cost of a function that is gone,
+    /// if this one has taken its place.
+    pub growth: [f64; 2],
     /// Whether those two only seem to have changed, because a call is inlined on one side.
     pub moved: [bool; 2],
 }
@@ -151,8 +155,16 @@ impl Diff {
         };
         diff.findings = explain::findings(&calls, judge, &verdicts);
 
+        let predecessors = renames::predecessors(&calls, &sums);
+        let growths = |function: usize| {
+            let freed = predecessors
+                .get(&function)
+                .map_or([0.0; 2], |&it| verdicts[it].map(|it| it.was));
+            [0, 1].map(|kind| verdicts[function][kind].measured - freed[kind])
+        };
         let functions = calls.functions.into_keys().zip(sums).enumerate();
         let changes = functions.map(|(function, (identity, sums))| {
+            let growth = growths(function).map(|it| diff.points_of(it));
             let (seeming, verdicts) = (seeming[function], verdicts[function]);
             Change {
                 identity,
@@ -161,6 +173,7 @@ impl Diff {
                 significant: verdicts[0].significant,
                 children_significant: verdicts[1].significant,
                 judged: verdicts.map(|verdict| diff.points_of(verdict.difference)),
+                growth,
                 moved: [0, 1].map(|it| seeming[it].significant && !verdicts[it].significant),
             }
         });

@@ -8,6 +8,7 @@ use crate::profile::{CodeKind, Function, Object, Profile, Sample};
 
 /// The kernel cuts a thread's name to this many bytes.
 const LONGEST_COMM: usize = 15;
+const MOST: f64 = 0.5;
 
 /// Each side's name for one thing.
 type Pair = [String; 2];
@@ -16,11 +17,11 @@ type Pair = [String; 2];
 pub fn unite_renamed(mut sides: [&mut Profile; 2]) {
     let both = [&*sides[0], &*sides[1]];
     let objects = renamed_objects(both);
-    let threads = heaviest_of_their_own(both, |profile, sample| {
+    let threads = heaviest_of_their_own(both, MOST, |profile, sample| {
         vec![&profile.texts[profile.labels[sample.labels].comm]]
     });
     // Folded stacks have no threads or objects: a program's name is their outermost frame.
-    let roots = heaviest_of_their_own(both, |profile, sample| {
+    let roots = heaviest_of_their_own(both, MOST, |profile, sample| {
         let root = profile.stacks[sample.stack].split_last();
         let root = root.filter(|(_, rest)| !rest.is_empty() && profile.objects.len() == 0);
         let line = root.and_then(|(&root, _)| profile.frames[root].lines.last());
@@ -69,25 +70,30 @@ fn renamed_objects(sides: [&Profile; 2]) -> Vec<Pair> {
         let pair = |it: &Object| Some([it.name(), later.get(likeness(it)?)?].map(String::from));
         pairs.extend(alone(0).filter_map(pair));
     }
-    pairs.extend(heaviest_of_their_own(sides, |profile, sample| {
-        let frames = profile.stacks[sample.stack].iter();
-        let objects = frames.filter_map(|&frame| profile.frames[frame].object);
-        let mut objects: Vec<_> = objects.collect();
-        objects.sort_unstable();
-        objects.dedup();
-        let objects = objects.into_iter().map(|id| &profile.objects[id]);
-        let files =
-            objects.filter(|it| matches!(it.kind, CodeKind::Native | CodeKind::Interpreted));
-        files.map(Object::name).collect()
-    }));
+    // An interpreter can spend most of a short run in starting, so a script needs less.
+    for (kind, share) in [(CodeKind::Native, MOST), (CodeKind::Interpreted, 0.1)] {
+        pairs.extend(heaviest_of_their_own(sides, share, |profile, sample| {
+            let frames = profile.stacks[sample.stack].iter();
+            let objects = frames.filter_map(|&frame| profile.frames[frame].object);
+            let mut objects: Vec<_> = objects.collect();
+            objects.sort_unstable();
+            objects.dedup();
+            let objects = objects.into_iter().map(|id| &profile.objects[id]);
+            objects
+                .filter(|it| it.kind == kind)
+                .map(Object::name)
+                .collect()
+        }));
+    }
     let mut taken = FxHashSet::default();
     pairs.retain(|pair| pair.iter().all(|name| taken.insert(name.clone())));
     pairs
 }
 
-/// On each side, the name that the other side lacks and at least half of its samples have.
+/// On each side, the name that the other side lacks and at least `share` of its samples have.
 fn heaviest_of_their_own<'a>(
     sides: [&'a Profile; 2],
+    share: f64,
     names: impl Fn(&'a Profile, &Sample) -> Vec<&'a str>,
 ) -> Option<Pair> {
     let counts = sides.map(|profile| {
@@ -103,7 +109,7 @@ fn heaviest_of_their_own<'a>(
         let total: u128 = (sides[side].samples.iter().map(|it| u128::from(it.count))).sum();
         let own = (counts[side].iter()).filter(|(name, _)| !counts[1 - side].contains_key(*name));
         let (name, count) = own.max_by_key(|(_, count)| **count)?;
-        (2 * count >= total && !name.is_empty()).then(|| name.to_string())
+        (*count as f64 >= share * total as f64 && !name.is_empty()).then(|| name.to_string())
     });
     Some([before?, after?])
 }

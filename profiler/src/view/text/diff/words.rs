@@ -79,10 +79,11 @@ pub(super) fn total(diff: &Diff) -> Option<String> {
     }
     let total = diff.total();
     let [was, is] = [total.was, total.was + total.difference].map(|it| figure(diff, it, 0));
-    let noise = if total.significant {
-        ""
-    } else {
-        ", within noise"
+    let noise = match diff.runs() {
+        _ if total.significant => "",
+        _ if !total.is_doubtful() => ", within noise",
+        [(2..), (2..)] => ", too few runs to be sure",
+        _ => ", too few samples to be sure",
     };
     Some(format!("Total: {was} → {is}, {}{noise}", change(&total)))
 }
@@ -133,6 +134,10 @@ pub(super) fn conclusion(diff: &Diff) -> String {
     let measure = measure(diff);
     let marked = diff.changes.iter().filter(|it| it.significant).count();
     match (marked, diff.findings.first()) {
+        (0, None) if diff.basis != Basis::Shares && diff.total().is_doubtful() => {
+            "Nothing is marked, but the total may have changed. More or longer runs would tell."
+                .into()
+        }
         (0, None) => format!("No function's {measure} changed by more than noise."),
         (0, Some(finding)) if !finding.verdict.significant => {
             "The runs vary too much to tell whether that changed or the rest did. More runs would."

@@ -8,7 +8,7 @@ use super::code::{self, Code};
 
 const CALL: u8 = 0xe8;
 const CALL_BYTES: u64 = 5;
-/// Of one function. Its further callers see it end at the jump.
+/// Of one function. Its further calls are not timed.
 const MOST_CALLERS: usize = 256;
 
 /// For each function, the addresses of bytes that read as a call to it.

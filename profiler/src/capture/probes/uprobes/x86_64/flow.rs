@@ -92,11 +92,6 @@ impl Flow {
         self.jumps.get(&address).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether a call can end by a jump to code that is not followed.
-    pub fn jumps_away(&self) -> bool {
-        (self.exits.iter()).any(|op| op.flow_control() != FlowControl::Return)
-    }
-
     /// Whether each call, and nothing else, runs exactly one of the exits.
     pub fn is_closed(&self) -> bool {
         let is_call = |op: &Instruction| op.is_call_near() || op.is_call_near_indirect();

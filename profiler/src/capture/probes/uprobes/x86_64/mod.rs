@@ -139,7 +139,6 @@ impl<'a> Planner<'a> {
             let stepped = ways.iter().filter(|way| !code::is_emulated(&way.op));
             let is_stepped = stepped.count() * 2 > ways.len();
             let caveat = loops.then_some(Caveat::SlowsTurns);
-            let caveat = caveat.or(flow.jumps_away().then_some(Caveat::TailCall));
             (Exit::Instructions { is_stepped }, caveat)
         } else {
             (Exit::Unseen, Some(Caveat::NoReturns))
@@ -215,10 +214,10 @@ impl<'a> Planner<'a> {
             _ if self.probed.contains(&target) => TailCall::Probed,
             Some(name) if needs_result && self.names.contains(&*name) => TailCall::Probed,
             // A library calls its own exported functions through stubs, as tcmalloc its slow paths.
-            Some(_) if needs_result => {
-                (self.code.0.own_target(target)).map_or(TailCall::Exit, TailCall::Followed)
-            }
-            Some(_) => TailCall::Exit,
+            Some(_) => match self.code.0.own_target(target) {
+                Some(own) if self.probed.contains(&own) => TailCall::Probed,
+                own => own.map_or(TailCall::Exit, TailCall::Followed),
+            },
             None if needs_result && self.gives_first_argument(target) => TailCall::Exit,
             None => TailCall::Followed(target),
         }
