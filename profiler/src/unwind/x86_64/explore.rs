@@ -7,7 +7,7 @@ use std::{
 
 use iced_x86::{
     Code, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, Mnemonic,
-    OpKind,
+    OpKind, Register,
 };
 use indexmap::IndexMap;
 use profiler_common::rule::{Rule, kind};
@@ -225,9 +225,10 @@ impl<'a> Explorer<'a> {
                     state.run(&op, &mut self.factory)?;
                     paths.push((op.next_ip(), state));
                 }
-                Flow::Jump => paths.push((op.near_branch_target(), state)),
+                Flow::Jump => paths.extend(self.onward(&op, state)),
                 Flow::Branch => {
-                    paths.extend([(op.near_branch_target(), state), (op.next_ip(), state)]);
+                    paths.extend(self.onward(&op, state));
+                    paths.push((op.next_ip(), state));
                 }
                 Flow::Call => {
                     let is_aligned = state.depth().map(|depth| depth % 16 == 8);
@@ -267,6 +268,18 @@ impl<'a> Explorer<'a> {
             self.known.insert(at, Known { end, rule, sp });
         }
         Some(Findings { evidence, sequels })
+    }
+
+    /// Where a jump leads. A function that makes its own frame is not told ours: V8's builtins jump
+    /// to one with arguments slipped under the return address.
+    fn onward(&mut self, jump: &Instruction, state: State) -> Option<(u64, State)> {
+        let target = jump.near_branch_target();
+        let is_function = state.depth() != Some(0)
+            && target.is_multiple_of(super::FUNCTION_ALIGNMENT)
+            && self.decode(target).is_some_and(|op| {
+                op.code() == Code::Push_r64 && op.op0_register() == Register::RBP
+            });
+        (!is_function).then_some((target, state))
     }
 
     /// Up to the call of the thread's function.
