@@ -13,9 +13,9 @@ const SECRET: &str = "hunter2";
 fn holds_secret(sandbox: &Sandbox, file: &str) -> bool {
     let mut bytes = fs::read(sandbox.path(file)).unwrap();
     if file.ends_with(".html") {
-        // A page's data is packed, and is its longest word.
+        // A page's data is packed, and is its last long word.
         sandbox.shell(&format!(
-            "grep -oE '[A-Za-z0-9+/=]{{200,}}' {file} | base64 -d >data.gz"
+            "grep -oE '[A-Za-z0-9+/=]{{200,}}' {file} | tail -n1 | base64 -d >data.gz"
         ));
         return holds_secret(sandbox, "data.gz");
     } else if file.ends_with(".gz") {

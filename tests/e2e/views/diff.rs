@@ -214,8 +214,13 @@ fn compare_names_what_grew_and_passes_what_did_not() -> Outcome {
     compare("./other 60 60").succeeds();
     // Our own shell's wait for the command is no part of its time.
     let mut wall = sandbox.profiler("compare -q -r 2 --wall --json");
-    let rows = wall.args(["./shares 20 0"; 2]).succeeds().json()["rows"].to_string();
-    assert!(rows.contains("hot") && !rows.contains("do_wait"), "{rows}");
+    let verdict = wall.args(["./shares 60 0"; 2]).succeeds().json();
+    let mut rows = verdict["rows"].as_array().unwrap().iter();
+    let hot = rows.find(|row| row["symbol"] == "hot").unwrap()["was"].as_f64();
+    assert!(
+        hot > verdict["total"]["was"].as_f64().map(|all| 0.6 * all),
+        "{verdict:#}"
+    );
     compare("./shares 60 60; exit 3")
         .exits_with(3)
         .says(&["failed with status 3"]);
