@@ -28,5 +28,11 @@ use fuzz::driver::main;
 
 #[cfg(not(fuzzing))]
 fn main() -> std::process::ExitCode {
+    // With a heap for each thread, what one frees is of no use to the others: some 6 MiB.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a number, and there is no other thread yet.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
     capture::conclude(cli::run().unwrap_or_else(|error| error::report(&error)))
 }
