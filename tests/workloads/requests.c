@@ -8,16 +8,19 @@
 #ifndef FIELDS
 #define FIELDS 100
 #endif
+#define MOST_FIELDS 200
 #define KEYS 4096
 
-static char input[FIELDS * 24], output[64];
+/* A variable, so that every build has the same code at the same addresses. */
+static volatile int fields = FIELDS;
+static char input[MOST_FIELDS * 24], output[64];
 static long keys[KEYS];
 static volatile double sink;
 
 FRAME void parse(void)
 {
     char *at = input;
-    for (int i = 0; i < FIELDS; i++)
+    for (int i = fields; i > 0; i--)
         sink = strtod(at, &at);
 }
 
@@ -52,7 +55,7 @@ int main(int argc, char **argv)
 {
     if (argc < 2)
         return 2;
-    for (int i = 0; i < FIELDS; i++)
+    for (int i = 0; i < MOST_FIELDS; i++)
         sprintf(input + strlen(input), "%d.%06d ", 1000 + i, 137 * i);
     for (int i = 0; i < KEYS; i++)
         keys[i] = 3 * i;

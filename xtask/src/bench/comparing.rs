@@ -7,10 +7,15 @@ use super::{Bench, table::Table};
 use crate::shell::Run;
 
 const SAME_BUILD_TRIALS: usize = 100;
-const SLOWER_TRIALS: usize = 20;
+const SLOWER_TRIALS: usize = 10;
 
-/// Options, and the workload's arguments. With a pause, it sleeps for a third of the time.
-const MODES: [(&str, &str, &str); 2] = [("CPU", "", "6000"), ("wall", "--wall", "4000 1000")];
+/// Options, and the workload's pause in microseconds, which takes a quarter of its time.
+const MODES: [(&str, &str, &str); 2] = [("CPU", "", ""), ("wall", "--wall", "1000")];
+
+/// `same` runs for a sixth of a second, and `slower` for one.
+fn requests(program: &str) -> u32 {
+    if program == "same" { 6000 } else { 36_000 }
+}
 
 /// Compares `old` with the program of that name, into the file `verdict`.
 type Answer<'a> = &'a dyn Fn(&str) -> Result<()>;
@@ -20,8 +25,9 @@ pub fn run(bench: &Bench) -> Result<()> {
     bench.compile("same", "requests.c", "-O2")?;
     bench.compile("slower", "requests.c", "-O2 -DFIELDS=110")?;
     let mut table = Table::new("Comparisons");
-    for (mode, options, arguments) in bench.choose(&MODES, |mode| mode.0) {
+    for (mode, options, pause) in bench.choose(&MODES, |mode| mode.0) {
         let diff = |new: &str| {
+            let arguments = format!("{} {pause}", requests(new));
             for name in ["old", new] {
                 let line =
                     format!("profiler record {options} -o {name}.pb.gz -- ./{name} {arguments}");
@@ -36,7 +42,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         };
         let compare = |new: &str| {
             let line = format!("profiler compare -r 5 --json {options}");
-            let commands = ["old", new].map(|name| format!("./{name} {arguments}"));
+            let commands = ["old", new].map(|name| format!("./{name} {} {pause}", requests(new)));
             bench.command_to("verdict", &line)?.args(commands).run()
         };
         let tools: [(_, Answer); 2] = [("diff", &diff), ("compare", &compare)];

@@ -8,6 +8,9 @@ const FALSE_ALARMS: f64 = 0.01;
 /// Among repeated runs, a smaller change of a figure can come from where its code happens to lie.
 const LEAST_CHANGE: f64 = 0.02;
 
+/// From one run to the next, a shared machine's speed can change by this factor.
+const SPEED_RANGE: f64 = 1.5;
+
 /// When a share grew, either the function got slower or the rest got faster. The runs' times must
 /// favour the first by this much, in squared standard deviations, for it to be the verdict.
 const PREFERENCE: f64 = 4.0;
@@ -67,7 +70,9 @@ impl Judge {
             self.test_runs(pair, limit, &mut verdict);
         } else {
             verdict.margin = self.assumed_margin(pair);
-            verdict.significant = verdict.difference.powi(2) > limit * verdict.margin.powi(2);
+            let unexplained = (verdict.difference - self.by_speed(pair)) / verdict.difference;
+            let change = verdict.difference * unexplained.clamp(0.0, 1.0);
+            verdict.significant = change.powi(2) > limit * verdict.margin.powi(2);
         }
         verdict.concentration = verdict.effect.abs() / share.sqrt();
         verdict
@@ -79,6 +84,19 @@ impl Judge {
 
     pub fn figures(&self, pair: [&Amount; 2]) -> [f64; 2] {
         [0, 1].map(|side| pair[side].value * self.sides[side].factor)
+    }
+
+    /// How much of a change the machine's speed could explain, going by the rest of the program.
+    fn by_speed(&self, pair: [&Amount; 2]) -> f64 {
+        let running =
+            |pair: [&Amount; 2]| [0, 1].map(|it| pair[it].running * self.sides[it].factor);
+        let (own, all) = (running(pair), running(self.totals()));
+        let rest = [all[0] - own[0], all[1] - own[1]];
+        let [was, is] = if rest[0] > all[0] / 10.0 { rest } else { all };
+        match was > 0.0 {
+            true => own[0] * ((is / was).clamp(1.0 / SPEED_RANGE, SPEED_RANGE) - 1.0),
+            false => 0.0,
+        }
     }
 
     /// One standard deviation of the difference, from sampling and from the drift that is assumed.

@@ -41,6 +41,8 @@ pub struct Part {
     pub weight: Weight,
     /// The value that is judged, which for a wait for a CPU is 0.
     value: f64,
+    /// The same if it is time on a CPU, else 0.
+    running: f64,
     /// From sampling, and so independent of other parts.
     variance: f64,
     /// A standard deviation from run to run, which is taken to move all parts together.
@@ -54,6 +56,7 @@ pub struct Part {
 pub struct Amount {
     pub weight: Weight,
     pub value: f64,
+    pub running: f64,
     pub variance: f64,
     pub drift: f64,
     /// Empty if there is one run, or if nothing was added.
@@ -64,6 +67,7 @@ impl Amount {
     pub fn add(&mut self, part: &Part) {
         self.weight += part.weight;
         self.value += part.value;
+        self.running += part.running;
         self.variance += part.variance;
         self.drift += part.drift;
         if let Some((run, runs)) = part.run {
@@ -125,6 +129,7 @@ impl Side {
             let of_wait = weight.squares.min(size * WAIT_GRAIN_NS);
             // A wait for another thread is longer by as much as that one was kept from a CPU.
             let knock_on = DRIFT_OF_SCHEDULING * size.min(queued);
+            let mut running = 0.0;
             let (variance, drift) = match (state(trace), event.rate) {
                 (RUNNABLE, _) if judges_queueing => (of_wait, DRIFT_OF_SCHEDULING * size),
                 (RUNNABLE, _) => {
@@ -139,6 +144,9 @@ impl Side {
                 ("", Rate::Exact) => of_exact_count(event, weight, basis),
                 _ => {
                     sampled += weight.squares;
+                    if event.unit == "nanoseconds" && basis != Basis::Shares {
+                        running = value;
+                    }
                     let leaf = stacks.sites(trace).next();
                     let drift = match leaf.map(|site| stacks.symbol(site.symbol).mark()) {
                         // The machine's speed moves no share.
@@ -152,6 +160,7 @@ impl Side {
             Part {
                 weight,
                 value,
+                running,
                 variance,
                 drift,
                 run: numbers.as_ref().map(|numbers| (numbers[position], runs)),

@@ -83,7 +83,7 @@ pub(super) fn total(diff: &Diff) -> Option<String> {
         _ if total.significant => "",
         _ if !total.is_doubtful() => ", within noise",
         [(2..), (2..)] => ", too few runs to be sure",
-        _ => ", too few samples to be sure",
+        _ => ", which one run cannot tell from noise",
     };
     Some(format!("Total: {was} → {is}, {}{noise}", change(&total)))
 }
@@ -135,7 +135,7 @@ pub(super) fn conclusion(diff: &Diff) -> String {
     let marked = diff.changes.iter().filter(|it| it.significant).count();
     match (marked, diff.findings.first()) {
         (0, None) if diff.basis != Basis::Shares && diff.total().is_doubtful() => {
-            "Nothing is marked, but the total may have changed. More or longer runs would tell."
+            "Nothing is marked, but the total may have changed. `compare` with more runs would tell."
                 .into()
         }
         (0, None) => format!("No function's {measure} changed by more than noise."),
