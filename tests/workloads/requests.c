@@ -1,5 +1,6 @@
 /* requests COUNT [PAUSE_US]: parses, looks up and renders, each for about a third of the time.
- * -DFIELDS=110 makes parsing a tenth slower. With PAUSE_US it sleeps after every 100 requests. */
+ * -DFIELDS=110 makes parsing a tenth slower. With PAUSE_US it sleeps after every 100 requests.
+ * The C library's speed varies with what else the core runs. -DARITHMETIC does steadier work. */
 #include <string.h>
 #include <unistd.h>
 
@@ -13,10 +14,22 @@
 
 /* A variable, so that every build has the same code at the same addresses. */
 static volatile int fields = FIELDS;
-static char input[MOST_FIELDS * 24], output[64];
+static char input[MOST_FIELDS * 24];
 static long keys[KEYS];
 static volatile double sink;
 
+#ifdef ARITHMETIC
+/* Each step waits for the last, which leaves most of the core to its other thread. */
+#define HASH(steps)                                                            \
+    unsigned long hash = fields;                                               \
+    for (int i = 64 * (steps); i > 0; i--)                                     \
+        hash = (hash ^ i) * 1099511628211;                                     \
+    sink = hash
+
+FRAME void parse(void) { HASH(fields); }
+FRAME void look_up(long request) { HASH(100 + request % 2); }
+FRAME void render(long request) { HASH(100 - request % 2); }
+#else
 FRAME void parse(void)
 {
     char *at = input;
@@ -39,9 +52,11 @@ FRAME void look_up(long request)
 
 FRAME void render(long request)
 {
+    char output[64];
     for (long i = 0; i < 90; i++)
         sink = snprintf(output, sizeof output, "<td id=\"%ld\">%lx</td>", request, i);
 }
+#endif
 
 FRAME void handle(long request)
 {

@@ -6,64 +6,85 @@ use serde_json::Value;
 use super::{Bench, table::Table};
 use crate::shell::Run;
 
-const SAME_BUILD_TRIALS: usize = 100;
-const SLOWER_TRIALS: usize = 10;
-
 /// Options, and the workload's pause in microseconds, which takes a quarter of its time.
 const MODES: [(&str, &str, &str); 2] = [("CPU", "", ""), ("wall", "--wall", "1000")];
 
-/// `same` runs for a sixth of a second, and `slower` for one.
-fn requests(program: &str) -> u32 {
-    if program == "same" { 6000 } else { 36_000 }
+/// A comparison of two builds of `requests.c`, repeated to count how often its verdict `holds`.
+struct Trial {
+    name: &'static str,
+    column: &'static str,
+    options: &'static str,
+    fields_after: u32,
+    /// 36,000 take about a second.
+    requests: u32,
+    repeats: u32,
+    holds: fn(&Value) -> bool,
 }
 
-/// Compares `old` with the program of that name, into the file `verdict`.
+const SLOWER: Trial = Trial {
+    name: "libc",
+    column: "Slower libc calls named first",
+    options: "-O2",
+    fields_after: 110,
+    requests: 100_000,
+    repeats: 10,
+    holds: names_parse_first,
+};
+
+const TRIALS: [Trial; 3] = [
+    Trial {
+        name: "same",
+        column: "False alarms",
+        fields_after: 100,
+        requests: 6000,
+        repeats: 100,
+        holds: has_mark,
+        ..SLOWER
+    },
+    Trial {
+        name: "arithmetic",
+        column: "Slower arithmetic named first",
+        options: "-O2 -DARITHMETIC",
+        ..SLOWER
+    },
+    SLOWER,
+];
+
+/// Compares `old` with `new`, given their arguments, into the file `verdict`.
 type Answer<'a> = &'a dyn Fn(&str) -> Result<()>;
 
 pub fn run(bench: &Bench) -> Result<()> {
-    bench.compile("old", "requests.c", "-O2")?;
-    bench.compile("same", "requests.c", "-O2")?;
-    bench.compile("slower", "requests.c", "-O2 -DFIELDS=110")?;
     let mut table = Table::new("Comparisons");
     for (mode, options, pause) in bench.choose(&MODES, |mode| mode.0) {
-        let diff = |new: &str| {
-            let arguments = format!("{} {pause}", requests(new));
-            for name in ["old", new] {
+        let diff = |arguments: &str| {
+            for name in ["old", "new"] {
                 let line =
                     format!("profiler record {options} -o {name}.pb.gz -- ./{name} {arguments}");
                 bench.command(&line).run()?;
             }
-            bench
-                .command_to(
-                    "verdict",
-                    &format!("profiler diff --json old.pb.gz {new}.pb.gz"),
-                )?
-                .run()
+            let line = "profiler diff --json old.pb.gz new.pb.gz";
+            bench.command_to("verdict", line)?.run()
         };
-        let compare = |new: &str| {
+        let compare = |arguments: &str| {
             let line = format!("profiler compare -r 5 --json {options}");
-            let commands = ["old", new].map(|name| format!("./{name} {} {pause}", requests(new)));
+            let commands = ["old", "new"].map(|name| format!("./{name} {arguments}"));
             bench.command_to("verdict", &line)?.args(commands).run()
         };
         let tools: [(_, Answer); 2] = [("diff", &diff), ("compare", &compare)];
         for (tool, answer) in bench.choose(&tools, |tool| tool.0) {
-            let count = |new, trials, holds: fn(&Value) -> bool| {
+            for trial in bench.choose(&TRIALS, |trial| trial.name) {
+                let changed = format!("{} -DFIELDS={}", trial.options, trial.fields_after);
+                bench.compile("old", "requests.c", trial.options)?;
+                bench.compile("new", "requests.c", &changed)?;
                 let mut count = 0.0;
-                for _ in 0..trials {
-                    answer(new)?;
-                    count += f64::from(holds(&serde_json::from_str(&bench.read("verdict")?)?));
+                for _ in 0..trial.repeats {
+                    answer(&format!("{} {pause}", trial.requests))?;
+                    let verdict = serde_json::from_str(&bench.read("verdict")?)?;
+                    count += f64::from((trial.holds)(&verdict));
                 }
-                anyhow::Ok(count)
-            };
-            let row = format!("{tool}, {mode}");
-            let alarms = count("same", SAME_BUILD_TRIALS, has_mark)?;
-            table.add(
-                &row,
-                &format!("False alarms in {SAME_BUILD_TRIALS}"),
-                alarms,
-            );
-            let found = count("slower", SLOWER_TRIALS, names_parse_first)?;
-            table.add(&row, &format!("Named first in {SLOWER_TRIALS}"), found);
+                let column = format!("{}, of {}", trial.column, trial.repeats);
+                table.add(&format!("{tool}, {mode}"), &column, count);
+            }
         }
     }
     table.print();
