@@ -263,11 +263,8 @@ fn the_commands_status_is_passed_on() -> Outcome {
             .profiler("stat -o counts -e cs -- sh -c")
             .arg(script)
             .exits_with(status);
-        assert!(
-            fs::read_to_string(sandbox.path("counts"))
-                .unwrap()
-                .contains(script)
-        );
+        let counts = fs::read_to_string(sandbox.path("counts")).unwrap();
+        assert!(counts.contains("stats for 'sh':"), "{counts}");
     }
     Ok(())
 }

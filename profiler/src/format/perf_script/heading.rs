@@ -243,7 +243,13 @@ mod tests {
                 Some(1000),
                 Some("cycles"),
             ),
-            ("a 1 b: 44 5.25:        999", "a 1 b:", 44, Some(999), None),
+            (
+                "a 1 b:    44 5.25:        999",
+                "a 1 b:",
+                44,
+                Some(999),
+                None,
+            ),
             ("dd 44 [001]", "dd", 44, None, None),
             ("dd    44     250000", "dd", 44, Some(250_000), None),
             (
