@@ -30,8 +30,13 @@ pub fn current_except_us() -> Option<Ids> {
 }
 
 #[inline(always)]
+pub fn has_some_cpus() -> bool {
+    fresh(&SETTINGS.some_cpus_only) != 0
+}
+
+#[inline(always)]
 pub fn is_watched(cpu: u32) -> bool {
-    fresh(&SETTINGS.some_cpus_only) == 0 || entry(&CPUS, cpu).is_some_and(|cpu| cpu.is_watched != 0)
+    !has_some_cpus() || entry(&CPUS, cpu).is_some_and(|cpu| cpu.is_watched != 0)
 }
 
 /// The idle task is root's too, but is nobody's work.

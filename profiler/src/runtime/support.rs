@@ -246,6 +246,11 @@ pub trait OwnRules: Send {
 
     /// Rules for `addresses`, except where only the frame pointer tells.
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)>;
+
+    /// A function that reaches into `addresses`, whose instructions tell better than those rules.
+    fn unusual_function(&self, _addresses: Range<u64>) -> Option<Range<u64>> {
+        None
+    }
 }
 
 pub trait FunctionTable: OwnRules {

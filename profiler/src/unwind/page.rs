@@ -1,5 +1,7 @@
 //! The rules for one page of a file's code.
 
+use std::slice;
+
 use gimli::{UnwindContext, UnwindSection};
 use indexmap::IndexSet;
 use profiler_common::arch::rule::{Rule, kind};
@@ -66,10 +68,18 @@ impl Canvas<'_> {
         let offset = |address: u64| {
             address.saturating_sub(segment.address).min(segment.size) + segment.offset
         };
-        for (addresses, rule) in
-            table.unwind_rules(address(self.start)..address(self.start + PAGE_BYTES))
-        {
+        let page = address(self.start)..address(self.start + PAGE_BYTES);
+        for (addresses, rule) in table.unwind_rules(page.clone()) {
             self.paint(offset(addresses.start)..offset(addresses.end), rule);
+        }
+        if let Some(function) = table.unusual_function(page)
+            && let function = (offset(function.start)..offset(function.end))
+            && function.end <= function.start.saturating_add(PAGE_BYTES)
+            && let Some(code) = self.elf.get(..function.end as usize)
+        {
+            let rules = derive::derive(code, slice::from_ref(&function), u64::MAX).into_iter();
+            (rules.filter(|(offsets, _)| function.contains(&offsets.start)))
+                .for_each(|(offsets, rule)| self.paint(offsets, rule));
         }
     }
 

@@ -19,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         pprof_labels_become_labels,
         stripped_and_default_builds_have_whole_named_stacks,
         stacks_pass_from_c_back_into_go,
+        go_that_c_calls_has_its_callers,
         the_table_agrees_with_dwarf,
         an_unknown_table_costs_one_note,
         a_damaged_table_never_fails_a_report,
@@ -78,6 +79,18 @@ fn stacks_pass_from_c_back_into_go() -> Outcome {
     stacks
         .through("c_leaf")
         .assert_through("main.main;main.middle", 95.0);
+    Ok(())
+}
+
+fn go_that_c_calls_has_its_callers() -> Outcome {
+    need::root()?;
+    need::tools(&["gcc"])?;
+    let spinning = built("callbacks.go", &[])?
+        .record("-- ./app")
+        .through("main.spin");
+    spinning.assert_through("c_calls_back;spin;crosscall2;runtime.cgocallback", 90.0);
+    spinning.assert_through("main.main;main._Cfunc_c_both", 15.0);
+    spinning.assert_through("start_thread;c_thread;c_calls_back", 15.0);
     Ok(())
 }
 

@@ -42,7 +42,17 @@ impl Rule {
         })
     }
 
-    /// The same, for the function that Go makes a goroutine call when it preempts it.
+    /// For one that has moved to another stack since, and left `x29` alone. Its caller keeps no
+    /// frame record, so following `x29` would not do.
+    pub fn of_go_callback(depth: i32) -> Option<Self> {
+        Some(Self {
+            base: register::FP,
+            offset: depth.checked_add(8)?,
+            ..Self::of_go_frame(depth)?
+        })
+    }
+
+    /// For the function that Go makes a goroutine call when it preempts it.
     pub fn when_preempted(self) -> Self {
         Self {
             kind: kind::PREEMPTED,

@@ -47,6 +47,11 @@ impl Rule {
         })
     }
 
+    /// The frame pointer is enough to leave a callback here.
+    pub fn of_go_callback(_depth: i32) -> Option<Self> {
+        None
+    }
+
     /// The call that Go fakes to preempt a goroutine is like any other here.
     pub fn when_preempted(self) -> Self {
         self

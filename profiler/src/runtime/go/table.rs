@@ -190,6 +190,11 @@ impl Table {
         Some((record, self.text.checked_add(entry.into())?))
     }
 
+    fn functions_in(&self, addresses: Range<u64>) -> impl Iterator<Item = (&[u8], u64)> {
+        let positions = self.rank(addresses.start).saturating_sub(1)..self.rank(addresses.end);
+        positions.filter_map(|position| self.function(position))
+    }
+
     /// The table whose position is at `field` of the record: ranges of the pc, with their values.
     /// It is stored as pairs of changes, to the value (zigzag) and to the pc.
     fn runs(&self, record: &[u8], field: usize) -> impl Iterator<Item = (Range<u32>, i32)> {
@@ -351,52 +356,64 @@ impl OwnRules for Table {
     }
 
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
-        let positions = self.rank(addresses.start).saturating_sub(1)..self.rank(addresses.end);
-        let runs = positions
-            .filter_map(|position| self.function(position))
-            .flat_map(|(record, entry)| {
-                let flags = record
-                    .get(self.version.record_size() - 3)
-                    .copied()
-                    .unwrap_or(WRITES_SP);
-                // The signal handler counts as a top frame, but the interrupted code lies above it.
-                let name = (flags != 0).then(|| text(self.part(0), u32_at(record, NAME)?));
-                let breaks_chain = || {
-                    !GO_FRAMES_CHAIN_STACKS
-                        || self.runs(record, PC_TO_STACK).all(|(_, depth)| depth == 0)
+        let runs = self.functions_in(addresses).flat_map(|(record, entry)| {
+            let flags = record
+                .get(self.version.record_size() - 3)
+                .copied()
+                .unwrap_or(WRITES_SP);
+            // The signal handler counts as a top frame, but the interrupted code lies above it.
+            let name = (flags != 0).then(|| text(self.part(0), u32_at(record, NAME)?));
+            let breaks_chain = || {
+                !GO_FRAMES_CHAIN_STACKS
+                    || self.runs(record, PC_TO_STACK).all(|(_, depth)| depth == 0)
+            };
+            let name = name.flatten();
+            let preempts = name.as_deref() == Some("runtime.asyncPreempt");
+            let calls_back = name.as_deref() == Some("runtime.cgocallback");
+            let special = match name.as_deref() {
+                Some("runtime.sigtramp") => None,
+                // These leave their goroutine for good, and start the thread's own stack afresh.
+                Some("runtime.mcall" | "runtime.morestack") => Some((kind::OUTERMOST, 0)),
+                Some("runtime.systemstack") if breaks_chain() => Some((kind::GOROUTINE, 0)),
+                Some("runtime.asmcgocall") if breaks_chain() => Some((kind::GOROUTINE, 1)),
+                _ => (flags & TOP_FRAME != 0).then_some((kind::OUTERMOST, 0)),
+            };
+            self.runs(record, PC_TO_STACK).map(move |(mut pcs, depth)| {
+                let rule = match (special, depth) {
+                    (Some((kind, extra)), _) => Rule {
+                        extra,
+                        ..Rule::of_kind(kind)
+                    },
+                    (_, 1..) if calls_back => {
+                        // At the edges, the frame pointer is still or again the caller's.
+                        pcs = pcs.start.saturating_add(8)..pcs.end.saturating_sub(4);
+                        Rule::of_go_callback(depth)?
+                    }
+                    // Then only the frame pointer tells.
+                    _ if flags & WRITES_SP != 0 => return None,
+                    (_, 0) => Rule::AT_ENTRY,
+                    _ => Rule::of_go_frame(depth)?,
                 };
-                let name = name.flatten();
-                let preempts = name.as_deref() == Some("runtime.asyncPreempt");
-                let special = match name.as_deref() {
-                    Some("runtime.sigtramp") => None,
-                    // These leave their goroutine for good, and start the thread's own stack afresh.
-                    Some("runtime.mcall" | "runtime.morestack") => Some((kind::OUTERMOST, 0)),
-                    Some("runtime.systemstack") if breaks_chain() => Some((kind::GOROUTINE, 0)),
-                    Some("runtime.asmcgocall") if breaks_chain() => Some((kind::GOROUTINE, 1)),
-                    _ => (flags & TOP_FRAME != 0).then_some((kind::OUTERMOST, 0)),
+                let rule = if preempts {
+                    rule.when_preempted()
+                } else {
+                    rule
                 };
-                self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
-                    let rule = match (special, depth) {
-                        (Some((kind, extra)), _) => Rule {
-                            extra,
-                            ..Rule::of_kind(kind)
-                        },
-                        // Then only the frame pointer tells.
-                        _ if flags & WRITES_SP != 0 => return None,
-                        (_, 0) => Rule::AT_ENTRY,
-                        _ => Rule::of_go_frame(depth)?,
-                    };
-                    let rule = if preempts {
-                        rule.when_preempted()
-                    } else {
-                        rule
-                    };
-                    let [start, end] =
-                        [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
-                    Some((start..end, rule))
-                })
-            });
+                let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
+                Some((start..end, rule))
+            })
+        });
         runs.take(MOST_RUNS).flatten().collect()
+    }
+
+    /// C enters Go through this one, which lays out its frame by hand.
+    fn unusual_function(&self, addresses: Range<u64>) -> Option<Range<u64>> {
+        let is_bridge = |record| {
+            let name = u32_at(record, NAME).and_then(|at| self.part(0).get(at as usize..));
+            name.is_some_and(|name| name.starts_with(b"crosscall2\0"))
+        };
+        let (_, entry) = self.functions_in(addresses).find(|it| is_bridge(it.0))?;
+        self.extent(entry)
     }
 }
 
