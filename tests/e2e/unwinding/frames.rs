@@ -42,12 +42,10 @@ fn past_the_limit_a_stack_is_marked_and_counted() -> Outcome {
     let sandbox = Sandbox::with("recursion.c", "gcc -O2 -fomit-frame-pointer")?;
     let all = sandbox.record(&format!("-- ./recursion 5000 {}", budget(300)));
     let cut = all.through("recursion;[truncated];descend");
-    assert!(
-        all.percent(&cut) > 70.0 && all.through("spin").whole().total() == 0,
-        "{all}"
-    );
-    let longest_run = format!("{}spin", "descend;".repeat(1023));
-    assert!(cut.through(&format!("[truncated];{longest_run}")).total() > 0);
+    let spinning = all.through("spin");
+    let longest_run = format!("[truncated];{}spin", "descend;".repeat(1023));
+    assert!(spinning.through(&longest_run).total() > 10, "{all}");
+    assert_eq!(cut.through("spin").total(), spinning.total(), "{all}");
     let losses = sandbox.profiler("report --json").succeeds().json()["losses"].take();
     assert_eq!(losses["cut_too_deep"], cut.total(), "{losses}");
     Ok(())
@@ -88,7 +86,7 @@ fn a_coroutines_stack_is_whole() -> Outcome {
 fn the_vdso_has_callers() -> Outcome {
     let sandbox = Sandbox::with("frames.c", FRAMES)?;
     let all = sandbox.record(&format!("-- ./frames vdso {}", budget(300)));
-    all.assert_through("main;in_vdso", 70.0);
+    at_work(&all).assert_through("main;in_vdso", 70.0);
     all.assert_whole(99.0);
     let rows = sandbox.profiler("report --json").succeeds().json()["rows"].take();
     let is_vdso = |row: &&serde_json::Value| row["object"].as_str().unwrap().contains("vdso");
@@ -131,7 +129,7 @@ fn kernel_frames_sit_on_the_user_stack() -> Outcome {
     } else {
         "do_syscall_64_[k]"
     });
-    assert!(all.percent(&reading) > 50.0, "{all}");
+    assert!(at_work(&all).percent(&reading) > 50.0, "{all}");
     reading.assert_through("main", 99.0);
     Ok(())
 }
@@ -155,14 +153,11 @@ fn the_dynamic_resolver_is_crossed() -> Outcome {
             budget(300)
         ))
         .of_comm("frames");
-    assert!(
-        all.percent(&all.only(|stack| {
-            stack
-                .iter()
-                .any(|frame| frame.contains("_dl_") || frame.contains("ld-linux"))
-        })) > 50.0
-    );
-    all.assert_through("main;in_plt", 70.0);
+    let working = at_work(&all);
+    let is_loader = |frame: &String| frame.contains("_dl_") || frame.contains("ld-linux");
+    let resolving = working.only(|stack| stack.iter().any(is_loader));
+    assert!(working.percent(&resolving) > 50.0, "{all}");
+    working.assert_through("main;in_plt", 70.0);
     all.assert_whole(100.0);
     Ok(())
 }
@@ -178,4 +173,10 @@ fn every_fault_from_the_first_instruction_is_whole() -> Outcome {
 /// A workload's CPU time counts from its start, and in a guest that can take 300 ms.
 fn budget(milliseconds: u32) -> u32 {
     milliseconds + if need::vm().is_ok() { 2000 } else { 0 }
+}
+
+/// Without loading and ending the program, which can take as long as its work in a busy guest.
+fn at_work(all: &Folded) -> Folded {
+    let is_other = |frame: &String| ["_dl_start", "do_exit_[k]"].contains(&frame.as_str());
+    all.only(|stack| !stack.iter().any(is_other))
 }
