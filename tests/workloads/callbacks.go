@@ -1,11 +1,13 @@
-// Spins in Go that C calls: on the goroutine's own thread, and then on one that C made.
+// C calls Go again and again: on the goroutine's own thread, and then on one that C made.
 package main
 
 /*
 #include <pthread.h>
+#include <time.h>
 extern void spin(void);
 __attribute__((noinline)) static void c_calls_back(void) {
-	for (int i = 0; i < 200; i++) spin();
+	for (clock_t end = clock() + CLOCKS_PER_SEC; clock() < end;)
+		for (int i = 0; i < 1000; i++) spin();
 }
 static void *c_thread(void *unused) {
 	c_calls_back();
@@ -22,9 +24,31 @@ import "C"
 
 var sum int
 
+//go:noinline
+func descend(depth int, then func()) {
+	if depth == 0 {
+		then()
+		return
+	}
+	descend(depth-1, then)
+}
+
+// Moves this goroutine's stack, and has others take over its old place.
+func move() {
+	descend(10000, func() {})
+	ready := make(chan bool)
+	for i := 0; i < 100; i++ {
+		go descend(i, func() { ready <- true; select {} })
+		<-ready
+	}
+}
+
 //export spin
 func spin() {
-	for i := 0; i < 2000000; i++ {
+	if sum == 0 {
+		move()
+	}
+	for i := 0; i < 300; i++ {
 		sum += i
 	}
 }

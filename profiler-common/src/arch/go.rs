@@ -2,6 +2,16 @@
 
 use crate::memory::Memory;
 
+/// The `extra` of a rule of the kind `GOROUTINE`.
+pub mod switch {
+    use crate::arch::rule::Extra;
+
+    pub const TO_SYSTEM_STACK: Extra = 0;
+    pub const TO_C: Extra = 1;
+    /// The same from Go 1.21 on x86-64, where it has a frame record.
+    pub const TO_C_WITH_RECORD: Extra = 2;
+}
+
 /// `asmcgocall` keeps the goroutine and a depth below its `stack.hi`, or none and an address.
 #[inline(always)]
 pub fn caller_of_c(goroutine: u64, depth: u64, memory: &mut impl Memory) -> u64 {

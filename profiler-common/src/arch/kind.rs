@@ -14,7 +14,7 @@ pub const SIGNAL: u8 = 4;
 pub const OUTERMOST: u8 = 5;
 /// Just after the system call that makes a thread: [`OFFSET`] in the old one, [`OUTERMOST`] in the new.
 pub const CLONE: u8 = 6;
-/// Go's `systemstack`, or with `extra` its `asmcgocall`. They can leave no frame pointer to follow.
+/// One of Go's switches of stacks, which `extra` names. They can leave no frame pointer to follow.
 pub const GOROUTINE: u8 = 7;
 /// The unwind data says something that a rule cannot.
 pub const UNSUPPORTED: u8 = 8;

@@ -3,7 +3,7 @@
 #[cfg(feature = "aarch64")]
 mod aarch64;
 mod common;
-mod go;
+pub mod go;
 pub mod kind;
 #[cfg(not(feature = "aarch64"))]
 mod x86_64;

@@ -14,6 +14,7 @@ pub fn names(bytes: &[u8]) {
         // The seed, xtask/src/fuzz/go.s, has its functions here.
         for table in function_table(&Bytes::copy_from_slice(bytes))?.iter() {
             table.unwind_rules(0x1000..0x2000);
+            table.unusual_function(0x1000..0x2000);
             (0x1000..0x1040)
                 .step_by(7)
                 .for_each(|address| drop(table.places(address)));

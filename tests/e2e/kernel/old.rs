@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         a_target_that_shares_our_cpu_is_not_given_our_time,
         the_daemon_stores_samples_and_crashes,
         system_calls_are_exact,
+        top_and_stat_work,
         the_rest_is_refused_before_the_command_runs
     ]
 }
@@ -69,6 +70,15 @@ fn the_daemon_stores_samples_and_crashes() -> Outcome {
         .through("leaf")
         .assert_through("main;outer;inner;leaf", 100.0);
     assert_eq!(stored("--event crash").whole().total(), 1);
+    Ok(())
+}
+
+fn top_and_stat_work() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    let top = profiler(&sandbox, "top --stdio -- ./chain 1500").succeeds();
+    top.says(&["leaf"]);
+    let stat = profiler(&sandbox, "stat -e page-faults -- ./chain 1").succeeds();
+    stat.says(&["page-faults"]);
     Ok(())
 }
 

@@ -20,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         stripped_and_default_builds_have_whole_named_stacks,
         stacks_pass_from_c_back_into_go,
         go_that_c_calls_has_its_callers,
+        the_newest_go_that_c_calls_has_its_callers,
         the_table_agrees_with_dwarf,
         an_unknown_table_costs_one_note,
         a_damaged_table_never_fails_a_report,
@@ -83,14 +84,26 @@ fn stacks_pass_from_c_back_into_go() -> Outcome {
 }
 
 fn go_that_c_calls_has_its_callers() -> Outcome {
-    need::root()?;
-    need::tools(&["gcc"])?;
-    let spinning = built("callbacks.go", &[])?
-        .record("-- ./app")
-        .through("main.spin");
-    spinning.assert_through("c_calls_back;spin;crosscall2;runtime.cgocallback", 90.0);
-    spinning.assert_through("main.main;main._Cfunc_c_both", 15.0);
-    spinning.assert_through("start_thread;c_thread;c_calls_back", 15.0);
+    need::tools(&["go"])?;
+    assert_callbacks("go")
+}
+
+fn the_newest_go_that_c_calls_has_its_callers() -> Outcome {
+    assert_callbacks(&need::installed("python/go/bin/go")?)
+}
+
+#[track_caller]
+fn assert_callbacks(go: &str) -> Outcome {
+    need::root().and(need::tools(&["gcc"]))?;
+    let all = built_by(go, "callbacks.go", &[]).record("-- ./app");
+    let called = all.through("crosscall2");
+    let whole = called.whole();
+    called.assert_whole(85.0);
+    whole.assert_through("c_calls_back;spin;crosscall2", 99.5);
+    let on_own_thread = whole.through("runtime.asmcgocall");
+    on_own_thread.assert_through("main.main;main._Cfunc_c_both;runtime.cgocall", 99.5);
+    whole.assert_through("main.main", 25.0);
+    whole.assert_through("start_thread;c_thread;c_calls_back", 25.0);
     Ok(())
 }
 

@@ -123,13 +123,13 @@ fn plt_stubs_have_callers() -> Outcome {
 }
 
 fn kernel_frames_sit_on_the_user_stack() -> Outcome {
-    let all = frames("kernel")?;
+    let all = at_work(&frames("kernel")?);
     let reading = all.through("vfs_read_[k]").through(if IS_ARM64 {
         "el0_svc_[k]"
     } else {
         "do_syscall_64_[k]"
     });
-    assert!(at_work(&all).percent(&reading) > 50.0, "{all}");
+    assert!(all.percent(&reading) > 50.0, "{all}");
     reading.assert_through("main", 99.0);
     Ok(())
 }

@@ -23,13 +23,14 @@ const QUICK: &[&str] = &[
     "each_of_the_family_is_counted_once",
 ];
 
-/// Stacks, signals, system calls, probes and two runtimes.
+/// Stacks, signals, system calls, probes and three runtimes.
 const QUICK_IF_FOREIGN: &[&str] = &[
     "guests::vm::stacks::",
     "signal_frames_lead_to",
     "a_fatal_signal_is_one_line",
     "stacks_are_shown_and_recorded",
     "a_running_process_is_probed_and_its_twin",
+    "::go_that_c_calls",
     "guests::vm::runtimes::python",
     "guests::vm::runtimes::node",
 ];

@@ -10,6 +10,8 @@ pub const UNCHANGED: i32 = i32::MIN;
 /// In place of a saved register's offset: the caller's value is somewhere that we do not follow.
 pub const LOST: i32 = i32::MIN + 1;
 
+pub type Extra = u8;
+
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Rule {
@@ -17,7 +19,7 @@ pub struct Rule {
     pub base: u8,
     /// Holds the return address, unless that is saved.
     pub return_register: u8,
-    pub extra: u8,
+    pub extra: Extra,
     pub offset: i32,
     /// Where the caller's `x29` and the return address are, from the CFA. GCC puts them at the far
     /// end of a frame.
@@ -42,14 +44,20 @@ impl Rule {
         })
     }
 
-    /// For one that has moved to another stack since, and left `x29` alone. Its caller keeps no
-    /// frame record, so following `x29` would not do.
-    pub fn of_go_callback(depth: i32) -> Option<Self> {
-        Some(Self {
+    /// For `cgocallback`, at its edges and between them, where it can be on another stack. Its caller
+    /// keeps no frame record, so only following `x29` would not do.
+    pub fn of_go_callback(depth: i32) -> Option<[Self; 2]> {
+        let usual = Self::of_go_frame(depth)?;
+        let at_edge = Self {
+            saved_fp: UNCHANGED,
+            ..usual
+        };
+        let within = Self {
             base: register::FP,
             offset: depth.checked_add(8)?,
-            ..Self::of_go_frame(depth)?
-        })
+            ..usual
+        };
+        Some([at_edge, within])
     }
 
     /// For the function that Go makes a goroutine call when it preempts it.

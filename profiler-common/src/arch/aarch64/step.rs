@@ -12,7 +12,10 @@ use super::{
     rule::{LOST, Rule, UNCHANGED, kind},
 };
 use crate::{
-    arch::{LARGEST_FRAME, go},
+    arch::{
+        LARGEST_FRAME,
+        go::{self, switch},
+    },
     frame::End,
     memory::Memory,
 };
@@ -152,7 +155,9 @@ impl Cursor {
                 }
                 Ok(())
             }
-            kind::GOROUTINE if self.return_to_goroutine(rule.extra != 0, memory) => Ok(()),
+            kind::GOROUTINE if self.return_to_goroutine(rule.extra == switch::TO_C, memory) => {
+                Ok(())
+            }
             kind::GOROUTINE if self.registers.get(FP) == 0 => Err(End::NoUnwindData),
             kind::NO_DATA | kind::GENERATED | kind::GOROUTINE => {
                 self.guess(rule.kind == kind::GENERATED, memory)

@@ -10,6 +10,8 @@ pub const UNCHANGED: i16 = i16::MIN;
 /// In place of a saved register's offset: the caller's value is somewhere that we do not follow.
 pub const LOST: i16 = i16::MIN + 1;
 
+pub type Extra = i16;
+
 #[repr(C, align(8))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct Rule {
@@ -19,7 +21,7 @@ pub struct Rule {
     /// Holds the return address; [`register::NONE`] if that is just below the CFA.
     pub return_register: u8,
     pub offset: i32,
-    pub extra: i16,
+    pub extra: Extra,
     /// Where the caller's `rbp` and `rbx` are. Other callee-saved registers never give a CFA in
     /// compiled code, so they are not tracked.
     pub saved_bp: i16,
@@ -48,7 +50,7 @@ impl Rule {
     }
 
     /// The frame pointer is enough to leave a callback here.
-    pub fn of_go_callback(_depth: i32) -> Option<Self> {
+    pub fn of_go_callback(_depth: i32) -> Option<[Self; 2]> {
         None
     }
 

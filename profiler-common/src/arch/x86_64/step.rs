@@ -12,7 +12,10 @@ use super::{
     rule::{LOST, Rule, UNCHANGED, kind},
 };
 use crate::{
-    arch::{LARGEST_FRAME, go},
+    arch::{
+        LARGEST_FRAME,
+        go::{self, switch},
+    },
     frame::End,
     memory::Memory,
 };
@@ -96,11 +99,16 @@ impl Cursor {
             kind::OFFSET | kind::INDIRECT | kind::PLT | kind::CLONE => {
                 self.follow_rule(rule, memory)
             }
-            kind::NO_DATA | kind::GENERATED => self.guess(rule.kind == kind::GENERATED, memory),
-            kind::SIGNAL => self.leave_signal_frame(memory),
-            kind::GOROUTINE if !self.is_interrupted() => {
-                self.return_to_goroutine(rule.extra != 0, memory)
+            kind::GOROUTINE if rule.extra != switch::TO_C_WITH_RECORD => {
+                self.return_to_goroutine(rule.extra == switch::TO_C, memory)
             }
+            kind::NO_DATA | kind::GENERATED | kind::GOROUTINE => {
+                if rule.kind == kind::GOROUTINE {
+                    self.find_goroutines_record(memory);
+                }
+                self.guess(rule.kind == kind::GENERATED, memory)
+            }
+            kind::SIGNAL => self.leave_signal_frame(memory),
             kind::OUTERMOST => Err(End::Whole),
             _ => Err(End::UnsupportedRule),
         }
@@ -257,6 +265,19 @@ impl Cursor {
         self.arrive(arrival::FRAME_POINTER, return_address, bp.wrapping_add(16))
     }
 
+    /// A callback can move the goroutine's stack, and C then holds a frame pointer into the old one.
+    #[inline(always)]
+    fn find_goroutines_record(&mut self, memory: &mut impl Memory) {
+        let sp = self.registers.get(SP);
+        let goroutine = memory.stack_or_zero(sp.wrapping_add(8));
+        let record = go::caller_of_c(goroutine, memory.stack_or_zero(sp), memory);
+        let return_address = memory.code_word(record.wrapping_add(8));
+        let before = memory.code_word(return_address.wrapping_sub(8));
+        if !self.is_interrupted() && instructions::ends_in_direct_call(before) {
+            self.registers.set(BP, record);
+        }
+    }
+
     /// By Go's runtime/asm_amd64.s, before 1.21.
     #[inline(always)]
     fn return_to_goroutine(
@@ -264,6 +285,9 @@ impl Cursor {
         is_from_c: bool,
         memory: &mut impl Memory,
     ) -> Result<(), End> {
+        if self.is_interrupted() {
+            return Err(End::UnsupportedRule);
+        }
         let sp = self.registers.get(SP);
         let slot = match is_from_c {
             true => go::caller_of_c(

@@ -7,6 +7,7 @@ use crate::{
     bpf::fresh,
     kernel::{get, read},
     maps::SETTINGS,
+    target,
     task::Task,
 };
 
@@ -70,10 +71,10 @@ pub fn comm(task: Task) -> [u8; 16] {
     member!(task.0, task_comm)
 }
 
-/// Where it runs, or last ran.
+/// By where it runs, or last ran.
 #[inline(always)]
-pub fn cpu(task: Task) -> u32 {
-    member!(task.0, task_cpu)
+pub fn is_on_watched_cpu(task: Task) -> bool {
+    !target::has_some_cpus() || target::is_watched(member!(task.0, task_cpu))
 }
 
 #[inline(always)]

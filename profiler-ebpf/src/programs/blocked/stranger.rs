@@ -62,7 +62,7 @@ pub fn in_target(task: Task) -> Option<Ids> {
         _ => true,
     };
     let is_other = ids.tid != 0 && ids.pid != fresh(&SETTINGS.own_pid);
-    (belongs && is_other && target::is_watched(scheduler::cpu(task))).then_some(ids)
+    (belongs && is_other && scheduler::is_on_watched_cpu(task)).then_some(ids)
 }
 
 /// Fills in the slot's key, without stacks. Fails if the ring is full.

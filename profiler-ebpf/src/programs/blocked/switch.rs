@@ -184,7 +184,7 @@ fn arrive(task: Task, thread: &mut Thread, before: Mark, now: Mark, has_rival: b
         }
     }
     (thread.began_ns, thread.waker, thread.parent) = (to_ns, 0, 0);
-    if target::has_some_cpus() && !target::is_watched(scheduler::cpu(task)) {
+    if !scheduler::is_on_watched_cpu(task) {
         slot.sample.head.key = thread.key;
         account::count_running(&mut slot, thread);
         account::forget(task);

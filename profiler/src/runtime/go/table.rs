@@ -6,6 +6,7 @@ use bytes::Bytes;
 use gimli::{EndianSlice, LittleEndian, Reader};
 use profiler_common::arch::{
     GO_FRAMES_CHAIN_STACKS,
+    go::switch,
     rule::{Rule, kind},
 };
 
@@ -195,6 +196,28 @@ impl Table {
         positions.filter_map(|position| self.function(position))
     }
 
+    fn function_called(&self, name: &str, addresses: Range<u64>) -> Option<(&[u8], u64)> {
+        self.functions_in(addresses).find(|(record, _)| {
+            let text = u32_at(record, NAME).and_then(|at| self.part(0).get(at as usize..));
+            let rest = text.and_then(|text| text.strip_prefix(name.as_bytes()));
+            rest.is_some_and(|rest| rest.starts_with(&[0]))
+        })
+    }
+
+    /// For the function that takes a call from C to its goroutine. Each overrides the one before.
+    fn callback_rules(&self, addresses: Range<u64>) -> Option<[(Range<u64>, Rule); 3]> {
+        let (record, entry) = self.function_called("runtime.cgocallback", addresses)?;
+        let (pcs, depth) = self.runs(record, PC_TO_STACK).nth(1)?;
+        let [at_edge, within] = Rule::of_go_callback(depth)?;
+        let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
+        Some([
+            (self.extent(entry)?, Rule::AT_ENTRY),
+            (start..end, at_edge),
+            // Two instructions set the frame pointer, and one follows its return.
+            (start.saturating_add(8)..end.saturating_sub(4), within),
+        ])
+    }
+
     /// The table whose position is at `field` of the record: ranges of the pc, with their values.
     /// It is stored as pairs of changes, to the value (zigzag) and to the pc.
     fn runs(&self, record: &[u8], field: usize) -> impl Iterator<Item = (Range<u32>, i32)> {
@@ -356,63 +379,62 @@ impl OwnRules for Table {
     }
 
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
-        let runs = self.functions_in(addresses).flat_map(|(record, entry)| {
-            let flags = record
-                .get(self.version.record_size() - 3)
-                .copied()
-                .unwrap_or(WRITES_SP);
-            // The signal handler counts as a top frame, but the interrupted code lies above it.
-            let name = (flags != 0).then(|| text(self.part(0), u32_at(record, NAME)?));
-            let breaks_chain = || {
-                !GO_FRAMES_CHAIN_STACKS
-                    || self.runs(record, PC_TO_STACK).all(|(_, depth)| depth == 0)
-            };
-            let name = name.flatten();
-            let preempts = name.as_deref() == Some("runtime.asyncPreempt");
-            let calls_back = name.as_deref() == Some("runtime.cgocallback");
-            let special = match name.as_deref() {
-                Some("runtime.sigtramp") => None,
-                // These leave their goroutine for good, and start the thread's own stack afresh.
-                Some("runtime.mcall" | "runtime.morestack") => Some((kind::OUTERMOST, 0)),
-                Some("runtime.systemstack") if breaks_chain() => Some((kind::GOROUTINE, 0)),
-                Some("runtime.asmcgocall") if breaks_chain() => Some((kind::GOROUTINE, 1)),
-                _ => (flags & TOP_FRAME != 0).then_some((kind::OUTERMOST, 0)),
-            };
-            self.runs(record, PC_TO_STACK).map(move |(mut pcs, depth)| {
-                let rule = match (special, depth) {
-                    (Some((kind, extra)), _) => Rule {
-                        extra,
-                        ..Rule::of_kind(kind)
-                    },
-                    (_, 1..) if calls_back => {
-                        // At the edges, the frame pointer is still or again the caller's.
-                        pcs = pcs.start.saturating_add(8)..pcs.end.saturating_sub(4);
-                        Rule::of_go_callback(depth)?
+        let runs = self
+            .functions_in(addresses.clone())
+            .flat_map(|(record, entry)| {
+                let flags = record
+                    .get(self.version.record_size() - 3)
+                    .copied()
+                    .unwrap_or(WRITES_SP);
+                // The signal handler counts as a top frame, but the interrupted code lies above it.
+                let name = (flags != 0).then(|| text(self.part(0), u32_at(record, NAME)?));
+                let breaks_chain = || {
+                    !GO_FRAMES_CHAIN_STACKS
+                        || self.runs(record, PC_TO_STACK).all(|(_, depth)| depth == 0)
+                };
+                let name = name.flatten();
+                let preempts = name.as_deref() == Some("runtime.asyncPreempt");
+                let special = match name.as_deref() {
+                    Some("runtime.sigtramp") => None,
+                    // These leave their goroutine for good, and start the thread's own stack afresh.
+                    Some("runtime.mcall" | "runtime.morestack") => Some((kind::OUTERMOST, 0)),
+                    Some("runtime.systemstack") if breaks_chain() => {
+                        Some((kind::GOROUTINE, switch::TO_SYSTEM_STACK))
                     }
-                    // Then only the frame pointer tells.
-                    _ if flags & WRITES_SP != 0 => return None,
-                    (_, 0) => Rule::AT_ENTRY,
-                    _ => Rule::of_go_frame(depth)?,
+                    Some("runtime.asmcgocall") if breaks_chain() => {
+                        Some((kind::GOROUTINE, switch::TO_C))
+                    }
+                    Some("runtime.asmcgocall") => Some((kind::GOROUTINE, switch::TO_C_WITH_RECORD)),
+                    _ => (flags & TOP_FRAME != 0).then_some((kind::OUTERMOST, 0)),
                 };
-                let rule = if preempts {
-                    rule.when_preempted()
-                } else {
-                    rule
-                };
-                let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
-                Some((start..end, rule))
-            })
-        });
-        runs.take(MOST_RUNS).flatten().collect()
+                self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
+                    let rule = match (special, depth) {
+                        (Some((kind, extra)), _) => Rule {
+                            extra,
+                            ..Rule::of_kind(kind)
+                        },
+                        // Then only the frame pointer tells.
+                        _ if flags & WRITES_SP != 0 => return None,
+                        (_, 0) => Rule::AT_ENTRY,
+                        _ => Rule::of_go_frame(depth)?,
+                    };
+                    let rule = if preempts {
+                        rule.when_preempted()
+                    } else {
+                        rule
+                    };
+                    let [start, end] =
+                        [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
+                    Some((start..end, rule))
+                })
+            });
+        let callback = self.callback_rules(addresses).into_iter().flatten();
+        runs.take(MOST_RUNS).flatten().chain(callback).collect()
     }
 
     /// C enters Go through this one, which lays out its frame by hand.
     fn unusual_function(&self, addresses: Range<u64>) -> Option<Range<u64>> {
-        let is_bridge = |record| {
-            let name = u32_at(record, NAME).and_then(|at| self.part(0).get(at as usize..));
-            name.is_some_and(|name| name.starts_with(b"crosscall2\0"))
-        };
-        let (_, entry) = self.functions_in(addresses).find(|it| is_bridge(it.0))?;
+        let (_, entry) = self.function_called("crosscall2", addresses)?;
         self.extent(entry)
     }
 }
