@@ -105,7 +105,7 @@ impl Canvas<'_> {
         let entry = entry
             .wrapping_sub(segment.address)
             .wrapping_add(segment.offset);
-        rules.push((entry..derive::end_of_first_call(code, entry), Rule::NO_DATA));
+        rules.push((entry..derive::end_of_entry(code, entry), Rule::NO_DATA));
         for (offsets, rule) in rules {
             let after = blanks.partition_point(|blank| blank.end <= offsets.start);
             if let Some(blank) = blanks.get(after) {

@@ -28,6 +28,8 @@ fn lockdown_is_explained() -> Outcome {
     );
     let ran = sandbox.profiler("doctor").succeeds();
     assert!(ran.stdout.contains("integrity"), "{ran:?}");
+    let faults = sandbox.record("-e page-faults:u -c 1 -- true");
+    assert!(faults.whole().total() > 0, "{faults}");
     fs::write("/sys/kernel/security/lockdown", "confidentiality").unwrap();
     let ran = sandbox.profiler("doctor").exits_with(1);
     assert!(ran.stdout.contains("lockdown=integrity"), "{ran:?}");

@@ -1,5 +1,9 @@
 //! Depth, and each kind of frame.
 
+use std::fs;
+
+use object::Object;
+
 use crate::support::{CommandExt, Folded, IS_ARM64, Outcome, Sandbox, Skip, Test, need, tests};
 
 pub fn tests() -> Vec<Test> {
@@ -16,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         realigned_and_generated_frames_are_crossed,
         the_dynamic_resolver_is_crossed,
         every_fault_from_the_first_instruction_is_whole,
+        the_loader_is_whole_after_its_first_call,
     ]
 }
 
@@ -167,6 +172,19 @@ fn every_fault_from_the_first_instruction_is_whole() -> Outcome {
     let all = Sandbox::with("chain.c", "gcc -O2")?.record("-e page-faults:u -- ./chain 0");
     assert!(all.total() * procfs::page_size() > 120 << 10, "{all}");
     all.assert_whole(100.0);
+    Ok(())
+}
+
+fn the_loader_is_whole_after_its_first_call() -> Outcome {
+    need::root().and(need::breakpoints())?;
+    let sandbox = Sandbox::new();
+    let maps = sandbox.shell("setarch -R cat /proc/self/maps").stdout;
+    let loader = maps.lines().find(|line| line.contains("ld-linux")).unwrap();
+    let base = u64::from_str_radix(loader.split('-').next().unwrap(), 16).unwrap();
+    let bytes = fs::read(loader.split(' ').next_back().unwrap()).unwrap();
+    let after_call = base + object::File::parse(&*bytes).unwrap().entry() + 8;
+    let all = sandbox.record(&format!("-e mem:{after_call:#x}:x -c 1 -- setarch -R true"));
+    assert_eq!(all.of_comm("true").whole().total(), 1, "{all}");
     Ok(())
 }
 

@@ -70,8 +70,8 @@ pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, 
         .collect()
 }
 
-/// Or of the first jump, if that comes sooner.
-pub fn end_of_first_call(code: &[u8], start: u64) -> u64 {
+/// The end of the code at a process's entry: its first call or jump.
+pub fn end_of_entry(code: &[u8], start: u64) -> u64 {
     let first = ops_at(code, start)
         .take(16)
         .find(|op| op.control() != Control::Next);

@@ -50,14 +50,18 @@ pub fn derive(code: &[u8], wanted: &[Range<u64>], cut: u64) -> Vec<(Range<u64>, 
     [explorer.into_rules(), rules].concat()
 }
 
-/// Or of the first jump, if that comes sooner.
-pub fn end_of_first_call(code: &[u8], start: u64) -> u64 {
+/// The end of the code at a process's entry: its first call or jump. glibc's loader goes straight on
+/// from there, until it jumps to the program.
+pub fn end_of_entry(code: &[u8], start: u64) -> u64 {
     let bytes = code.get(start as usize..).unwrap_or_default();
-    let ops = Decoder::with_ip(64, bytes, start, DecoderOptions::NONE).into_iter();
-    let first = ops
-        .take(16)
-        .find(|op| op.flow_control() != FlowControl::Next);
-    first.map_or(start, |op| op.next_ip())
+    let first_but = |passed: &[FlowControl]| {
+        let ops = Decoder::with_ip(64, bytes, start, DecoderOptions::NONE).into_iter();
+        ops.take(24).find(|op| !passed.contains(&op.flow_control()))
+    };
+    let last = first_but(&[FlowControl::Next, FlowControl::Call])
+        .filter(|op| op.code() == iced_x86::Code::Jmp_rm64)
+        .or_else(|| first_but(&[FlowControl::Next]));
+    last.map_or(start, |op| op.next_ip())
 }
 
 /// Whether the function at `start` soon leaves through a pointer, as a tail call does, or the entry
