@@ -73,7 +73,9 @@ fn hidden_addresses_cost_only_the_kernels_names() -> Outcome {
 fn a_module_loaded_later_is_named() -> Outcome {
     let sandbox = with_workload()?;
     need::vm()?;
-    let script = "./work zero 200; modprobe algif_hash; modprobe wp512; ./work module 1000";
+    // Linux 7.3 offers programs only a few of its hashes, unless it is told otherwise.
+    let script = "./work zero 200; modprobe algif_hash; modprobe wp512
+        it=/proc/sys/crypto/af_alg_restrict; [ ! -e $it ] || echo 0 >$it; ./work module 1000";
     sandbox.profiler("record -- sh -ec").arg(script).succeeds();
     let stacks = sandbox.folded().through("hash_in_module");
     assert!(
