@@ -45,7 +45,7 @@ fn stock_xz() -> Outcome {
     need::vm()?;
     let sandbox = Sandbox::new();
     sandbox.shell(&format!("head -c 8M {PROFILER} >big"));
-    let stacks = sandbox.record("-F 499 --duration 2 -- xz -9 -k big");
+    let stacks = sandbox.record("-F 499 --duration 6 -- xz -9 -k big");
     assert_whole(&stacks);
     assert!(
         stacks.percent(&stacks.through("lzma_code")) > 60.0,
