@@ -11,7 +11,7 @@ use profiler_common::{
     walk::{Walk, next_frame},
 };
 
-use super::{mappings, table, uprobes};
+use super::{mappings, table, uprobes, vma};
 use crate::{
     bpf::{self, fresh},
     kernel::{Typed, read_into},
@@ -60,6 +60,10 @@ pub fn user_stack<const LEAN: bool>(slot: &mut Slot) -> bool {
     if !begin(slot, task) {
         return false;
     }
+    // In the last moments of `execve`, the old program's registers point into the new one's memory.
+    if slot.resume.cursor.registers.is_in_exec() && !is_leaf_mapped(slot) {
+        return false;
+    }
     uprobes::undo_trap(slot, task);
     if bpf::IS_BASIC {
         slot.user_stack.head.end = match slot.resume.cursor.registers.is_64_bit() {
@@ -95,10 +99,13 @@ pub fn user_stack<const LEAN: bool>(slot: &mut Slot) -> bool {
     } else if slot.doubt.code != NO_CODE {
         ask_for_search(slot);
     }
-    // In the last moments of `execve`, the old program's registers point into the new one's memory.
-    Frame(slot.user_stack.tail[0]).code() != NO_CODE
-        || slot.user_stack.head.frames == 0
-        || !slot.resume.cursor.registers.is_in_exec()
+    true
+}
+
+#[inline(always)]
+fn is_leaf_mapped(slot: &mut Slot) -> bool {
+    vma::find(slot, slot.mappings.mm, slot.resume.cursor.address());
+    slot.search.vma != 0
 }
 
 /// If the walk went astray after generated code, userspace looks for that code's caller. Where it

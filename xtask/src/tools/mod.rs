@@ -144,6 +144,14 @@ pub const VM: &[Tool] = &[
     Debian("qemu-system-x86_64", "qemu-system-x86"),
 ];
 
+pub const KERNEL: &[Tool] = &[
+    Debian("/usr/include/libelf.h", "libelf-dev"),
+    Debian("bc", "bc"),
+    Debian("bison", "bison"),
+    Debian("flex", "flex"),
+    Debian("pahole", "pahole"),
+];
+
 pub const ARM64_LIBC: &[Tool] = &[Debian(
     "/usr/aarch64-linux-gnu/lib/libc.so.6",
     "libc6-arm64-cross",

@@ -9,19 +9,23 @@ use anyhow::{Context, Result};
 
 use crate::{
     arch::Arch,
-    shell::{Run, announce, command, tools_dir, words},
-    tools::debian::Suite,
+    shell::{Run, announce, command, root, tools_dir, words},
+    tools::{self, debian::Suite},
 };
 
 /// Each series, its suite, and what its package's name ends in. Of the ordinary flavours: the
 /// smaller cloud kernels cannot mount the host's files over 9p.
-const SERIES: [[&str; 3]; 5] = [
+const SERIES: [[&str; 3]; 6] = [
     ["5.10", "bullseye", ""],
     ["6.1", "bookworm", ""],
     ["6.12", "trixie", ""],
     ["6.12-16k", "trixie", "-16k"],
+    ["6.12-64k", "trixie", UNPACKAGED],
     ["newest", "trixie-backports", ""],
 ];
+
+/// Debian has no kernel with such pages, so a small one is built from its source.
+const UNPACKAGED: &str = "-64k";
 
 pub struct Kernel {
     pub arch: Arch,
@@ -38,37 +42,15 @@ impl Kernel {
         let known = SERIES
             .iter()
             .find(|it| it[0] == series && (it[2].is_empty() || arch == Arch::Arm64));
-        let &[series, suite, ending] =
-            known.context("the kernels are 5.10, 6.1, 6.12, newest, and on arm64 6.12-16k")?;
+        let &[series, suite, ending] = known.context(
+            "the kernels are 5.10, 6.1, 6.12, newest, and on arm64 6.12-16k and 6.12-64k",
+        )?;
         let suite = Suite(suite, arch);
         let dir = tools_dir().join(format!("kernels/{series}-{}", arch.debian()));
-        if !dir.exists() {
-            announce(&format!("Unpacking Linux {series} into {}", dir.display()));
-            let mut relations = suite.apt("apt-cache depends --recurse --important")?;
-            let relations = relations
-                .arg(format!("linux-image-{}{ending}", arch.debian()))
-                .read()?;
-            let has_files = |name: &&str| {
-                let mut rests = [
-                    "linux-image-",
-                    "linux-base-",
-                    "linux-binary-",
-                    "linux-modules-",
-                ]
-                .iter()
-                .filter_map(|it| name.strip_prefix(it));
-                rests.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-            };
-            suite.unpack(
-                &Vec::from_iter(relations.lines().filter(has_files)),
-                &dir,
-                |dir| {
-                    words("depmod -b")
-                        .arg(with_modules(dir))
-                        .arg(release_in(dir)?)
-                        .run()
-                },
-            )?;
+        match ending {
+            _ if dir.exists() => {}
+            UNPACKAGED => build(suite, &dir)?,
+            _ => unpack(suite, ending, &dir)?,
         }
         Ok(Self {
             arch,
@@ -138,6 +120,43 @@ impl Kernel {
         }
         Ok(vmlinux)
     }
+}
+
+fn unpack(suite: Suite, ending: &str, dir: &Path) -> Result<()> {
+    announce(&format!("Unpacking Linux into {}", dir.display()));
+    let mut relations = suite.apt("apt-cache depends --recurse --important")?;
+    let relations = relations
+        .arg(format!("linux-image-{}{ending}", suite.1.debian()))
+        .read()?;
+    let has_files = |name: &&str| {
+        let mut rests = [
+            "linux-image-",
+            "linux-base-",
+            "linux-binary-",
+            "linux-modules-",
+        ]
+        .iter()
+        .filter_map(|it| name.strip_prefix(it));
+        rests.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    let packages = Vec::from_iter(relations.lines().filter(has_files));
+    suite.unpack(&packages, dir, |dir| {
+        words("depmod -b")
+            .arg(with_modules(dir))
+            .arg(release_in(dir)?)
+            .run()
+    })
+}
+
+fn build(suite: Suite, dir: &Path) -> Result<()> {
+    tools::foreign::require_compiler(suite.1)?;
+    tools::require(&[tools::KERNEL])?;
+    announce(&format!("Building Linux in {}", dir.display()));
+    let files =
+        ["build-kernel.sh", "large-pages.config"].map(|it| root().join("xtask/src/vm").join(it));
+    suite.unpack(&["linux-source-6.12"], dir, |dir| {
+        command("sh").args(files).current_dir(dir).run()
+    })
 }
 
 /// The directory that holds `lib/modules`. Since Debian 13 that is `usr`.

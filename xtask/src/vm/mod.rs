@@ -18,7 +18,7 @@ use crate::{
     tools,
 };
 
-const USAGE: &str = "usage: cargo xtask vm [--arch x86-64|arm64] [--kernel 5.10|6.1|6.12|6.12-16k|newest] \
+const USAGE: &str = "usage: cargo xtask vm [--arch x86-64|arm64] [--kernel 5.10|6.1|6.12|6.12-16k|6.12-64k|newest] \
                      [--quick] [--vmlinux] [FILTER... | --run SHELL-COMMAND]";
 
 /// The oldest on which everything works.

@@ -1,5 +1,7 @@
 //! How to find the caller's registers, from one address.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::registers::register;
@@ -44,9 +46,13 @@ impl Rule {
         })
     }
 
-    /// For `cgocallback`, at its edges and between them, where it can be on another stack. Its caller
-    /// keeps no frame record, so only following `x29` would not do.
-    pub fn of_go_callback(depth: i32) -> Option<[Self; 2]> {
+    /// For `cgocallback`, which can be on another stack while its frame is `depth` deep. Its caller
+    /// keeps no frame record, so only following `x29` would not do. Each overrides the one before.
+    pub fn of_go_callback(
+        whole: Range<u32>,
+        framed: Range<u32>,
+        depth: i32,
+    ) -> Option<[(Range<u32>, Self); 3]> {
         let usual = Self::of_go_frame(depth)?;
         let at_edge = Self {
             saved_fp: UNCHANGED,
@@ -57,7 +63,13 @@ impl Rule {
             offset: depth.checked_add(8)?,
             ..usual
         };
-        Some([at_edge, within])
+        // Two instructions set the frame pointer, and one follows its return.
+        let chained = framed.start.saturating_add(8)..framed.end.saturating_sub(4);
+        Some([
+            (whole, Self::AT_ENTRY),
+            (framed, at_edge),
+            (chained, within),
+        ])
     }
 
     /// For the function that Go makes a goroutine call when it preempts it.

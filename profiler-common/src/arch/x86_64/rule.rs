@@ -1,5 +1,7 @@
 //! How to find the caller's registers, from one address.
 
+use core::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::registers::register;
@@ -50,7 +52,7 @@ impl Rule {
     }
 
     /// The frame pointer is enough to leave a callback here.
-    pub fn of_go_callback(_depth: i32) -> Option<[Self; 2]> {
+    pub fn of_go_callback(_: Range<u32>, _: Range<u32>, _: i32) -> Option<[(Range<u32>, Self); 0]> {
         None
     }
 

@@ -103,7 +103,7 @@ impl Cursor {
                 self.return_to_goroutine(rule.extra == switch::TO_C, memory)
             }
             kind::NO_DATA | kind::GENERATED | kind::GOROUTINE => {
-                if rule.kind == kind::GOROUTINE {
+                if rule.kind == kind::GOROUTINE && !self.is_interrupted() {
                     self.find_goroutines_record(memory);
                 }
                 self.guess(rule.kind == kind::GENERATED, memory)
@@ -256,7 +256,7 @@ impl Cursor {
         let is_plausible = if bp.wrapping_sub(sp) < LARGEST_FRAME {
             return_address != 0 || self.arrival == arrival::FRAME_POINTER
         } else {
-            instructions::ends_in_direct_call(memory.code_word(return_address.wrapping_sub(8)))
+            follows_direct_call(return_address, memory)
         };
         if !is_plausible {
             return Err(End::NoUnwindData);
@@ -271,9 +271,7 @@ impl Cursor {
         let sp = self.registers.get(SP);
         let goroutine = memory.stack_or_zero(sp.wrapping_add(8));
         let record = go::caller_of_c(goroutine, memory.stack_or_zero(sp), memory);
-        let return_address = memory.code_word(record.wrapping_add(8));
-        let before = memory.code_word(return_address.wrapping_sub(8));
-        if !self.is_interrupted() && instructions::ends_in_direct_call(before) {
+        if follows_direct_call(memory.code_word(record.wrapping_add(8)), memory) {
             self.registers.set(BP, record);
         }
     }
@@ -297,9 +295,7 @@ impl Cursor {
             ),
             false => go::caller_of_system_stack(self.registers.get(R14), memory),
         };
-        let return_address = read(memory, slot)?;
-        let before = memory.code_word(return_address.wrapping_sub(8));
-        match instructions::ends_in_direct_call(before) {
+        match follows_direct_call(read(memory, slot)?, memory) {
             true => self.return_through(slot, memory),
             false => Err(End::NoUnwindData),
         }
@@ -345,4 +341,9 @@ impl Cursor {
 #[inline(always)]
 fn read(memory: &mut impl Memory, address: u64) -> Result<u64, End> {
     memory.stack_word(address).ok_or(End::UnreadableStack)
+}
+
+#[inline(always)]
+fn follows_direct_call(return_address: u64, memory: &mut impl Memory) -> bool {
+    instructions::ends_in_direct_call(memory.code_word(return_address.wrapping_sub(8)))
 }

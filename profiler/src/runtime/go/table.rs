@@ -196,26 +196,69 @@ impl Table {
         positions.filter_map(|position| self.function(position))
     }
 
-    fn function_called(&self, name: &str, addresses: Range<u64>) -> Option<(&[u8], u64)> {
-        self.functions_in(addresses).find(|(record, _)| {
-            let text = u32_at(record, NAME).and_then(|at| self.part(0).get(at as usize..));
-            let rest = text.and_then(|text| text.strip_prefix(name.as_bytes()));
-            rest.is_some_and(|rest| rest.starts_with(&[0]))
-        })
+    fn flags(&self, record: &[u8]) -> u8 {
+        let flags = record.get(self.version.record_size() - 3);
+        flags.copied().unwrap_or(WRITES_SP)
     }
 
-    /// For the function that takes a call from C to its goroutine. Each overrides the one before.
-    fn callback_rules(&self, addresses: Range<u64>) -> Option<[(Range<u64>, Rule); 3]> {
-        let (record, entry) = self.function_called("runtime.cgocallback", addresses)?;
-        let (pcs, depth) = self.runs(record, PC_TO_STACK).nth(1)?;
-        let [at_edge, within] = Rule::of_go_callback(depth)?;
-        let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
-        Some([
-            (self.extent(entry)?, Rule::AT_ENTRY),
-            (start..end, at_edge),
-            // Two instructions set the frame pointer, and one follows its return.
-            (start.saturating_add(8)..end.saturating_sub(4), within),
-        ])
+    /// Only functions in assembly have flags, and only they can break the usual rules.
+    fn name_if_unusual(&self, record: &[u8]) -> Option<String> {
+        (self.flags(record) != 0).then(|| text(self.part(0), u32_at(record, NAME)?))?
+    }
+
+    /// By distance from the function's entry. Each overrides those before it.
+    fn rules_of(&self, record: &[u8]) -> impl Iterator<Item = (Range<u32>, Rule)> {
+        let (flags, name) = (self.flags(record), self.name_if_unusual(record));
+        let depths = || self.runs(record, PC_TO_STACK);
+        let breaks_chain = || !GO_FRAMES_CHAIN_STACKS || depths().all(|(_, depth)| depth == 0);
+        let switch = |extra| {
+            Some(Rule {
+                extra,
+                ..Rule::of_kind(kind::GOROUTINE)
+            })
+        };
+        let outermost = Rule::of_kind(kind::OUTERMOST);
+        let (mut is_preemption, mut at_end) = (false, Vec::new());
+        let throughout = match name.as_deref() {
+            // The signal handler counts as a top frame, but the interrupted code lies above it.
+            Some("runtime.sigtramp") => None,
+            // These leave their goroutine for good, and start the thread's own stack afresh.
+            Some("runtime.mcall" | "runtime.morestack") => Some(outermost),
+            Some("runtime.systemstack") if breaks_chain() => switch(switch::TO_SYSTEM_STACK),
+            Some("runtime.asmcgocall") if breaks_chain() => switch(switch::TO_C),
+            Some("runtime.asmcgocall") => switch(switch::TO_C_WITH_RECORD),
+            Some("runtime.asyncPreempt") => {
+                is_preemption = true;
+                None
+            }
+            Some("runtime.cgocallback") => {
+                let whole = 0..depths().last().map_or(0, |(pcs, _)| pcs.end);
+                let rules = depths()
+                    .nth(1)
+                    .and_then(|(framed, depth)| Rule::of_go_callback(whole, framed, depth));
+                at_end.extend(rules.into_iter().flatten());
+                None
+            }
+            _ => (flags & TOP_FRAME != 0).then_some(outermost),
+        };
+        let rules = depths().filter_map(move |(pcs, depth)| {
+            let rule = match (throughout, depth) {
+                (Some(rule), _) => rule,
+                // Then only the frame pointer tells.
+                _ if flags & WRITES_SP != 0 => return None,
+                (_, 0) => Rule::AT_ENTRY,
+                _ => Rule::of_go_frame(depth)?,
+            };
+            Some((
+                pcs,
+                if is_preemption {
+                    rule.when_preempted()
+                } else {
+                    rule
+                },
+            ))
+        });
+        rules.chain(at_end)
     }
 
     /// The table whose position is at `field` of the record: ranges of the pc, with their values.
@@ -379,62 +422,19 @@ impl OwnRules for Table {
     }
 
     fn unwind_rules(&self, addresses: Range<u64>) -> Vec<(Range<u64>, Rule)> {
-        let runs = self
-            .functions_in(addresses.clone())
-            .flat_map(|(record, entry)| {
-                let flags = record
-                    .get(self.version.record_size() - 3)
-                    .copied()
-                    .unwrap_or(WRITES_SP);
-                // The signal handler counts as a top frame, but the interrupted code lies above it.
-                let name = (flags != 0).then(|| text(self.part(0), u32_at(record, NAME)?));
-                let breaks_chain = || {
-                    !GO_FRAMES_CHAIN_STACKS
-                        || self.runs(record, PC_TO_STACK).all(|(_, depth)| depth == 0)
-                };
-                let name = name.flatten();
-                let preempts = name.as_deref() == Some("runtime.asyncPreempt");
-                let special = match name.as_deref() {
-                    Some("runtime.sigtramp") => None,
-                    // These leave their goroutine for good, and start the thread's own stack afresh.
-                    Some("runtime.mcall" | "runtime.morestack") => Some((kind::OUTERMOST, 0)),
-                    Some("runtime.systemstack") if breaks_chain() => {
-                        Some((kind::GOROUTINE, switch::TO_SYSTEM_STACK))
-                    }
-                    Some("runtime.asmcgocall") if breaks_chain() => {
-                        Some((kind::GOROUTINE, switch::TO_C))
-                    }
-                    Some("runtime.asmcgocall") => Some((kind::GOROUTINE, switch::TO_C_WITH_RECORD)),
-                    _ => (flags & TOP_FRAME != 0).then_some((kind::OUTERMOST, 0)),
-                };
-                self.runs(record, PC_TO_STACK).map(move |(pcs, depth)| {
-                    let rule = match (special, depth) {
-                        (Some((kind, extra)), _) => Rule {
-                            extra,
-                            ..Rule::of_kind(kind)
-                        },
-                        // Then only the frame pointer tells.
-                        _ if flags & WRITES_SP != 0 => return None,
-                        (_, 0) => Rule::AT_ENTRY,
-                        _ => Rule::of_go_frame(depth)?,
-                    };
-                    let rule = if preempts {
-                        rule.when_preempted()
-                    } else {
-                        rule
-                    };
-                    let [start, end] =
-                        [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
-                    Some((start..end, rule))
-                })
-            });
-        let callback = self.callback_rules(addresses).into_iter().flatten();
-        runs.take(MOST_RUNS).flatten().chain(callback).collect()
+        let rules = self.functions_in(addresses).flat_map(|(record, entry)| {
+            self.rules_of(record).map(move |(pcs, rule)| {
+                let [start, end] = [pcs.start, pcs.end].map(|pc| entry.saturating_add(pc.into()));
+                (start..end, rule)
+            })
+        });
+        rules.take(MOST_RUNS).collect()
     }
 
     /// C enters Go through this one, which lays out its frame by hand.
     fn unusual_function(&self, addresses: Range<u64>) -> Option<Range<u64>> {
-        let (_, entry) = self.function_called("crosscall2", addresses)?;
+        let is_it = |record| self.name_if_unusual(record).as_deref() == Some("crosscall2");
+        let (_, entry) = self.functions_in(addresses).find(|it| is_it(it.0))?;
         self.extent(entry)
     }
 }
