@@ -2,8 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// One small page in so many is a sample. Its address decides, so a page that comes back is one again.
-pub const PAGES_PER_SAMPLE: u64 = 16;
+/// One small page in so many bytes is a sample, and no small page is larger. Its address decides,
+/// so a page that comes back is one again.
+pub const BYTES_PER_SAMPLE: u64 = 64 << 10;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

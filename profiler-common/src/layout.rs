@@ -55,7 +55,7 @@ members! {
     MmMappings = "mm_struct.map_count",
     MmChanges = "?mm_struct.mm_lock_seq",
     MmUprobeArea = "?mm_struct.uprobes_state.xol_area",
-    MmTreeRoot = "mm_struct.mm_mt.ma_root|mm_struct.mm_rb.rb_node",
+    MmTreeRoot = "mm_struct.mm_rb.rb_node|mm_struct.mm_mt.ma_root",
     MapleRangeSlots = "?maple_range_64.slot",
     MapleGapRangeSlots = "?maple_arange_64.slot",
     VmaTreeNode = "?vm_area_struct.vm_rb",

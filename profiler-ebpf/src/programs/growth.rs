@@ -7,7 +7,7 @@ use aya_ebpf::{
 };
 use profiler_common::{
     frame::mix,
-    growth::{Change, GrowthSettings, PAGES_PER_SAMPLE, change},
+    growth::{BYTES_PER_SAMPLE, Change, GrowthSettings, change},
     layout::Member,
     trace::syscall::is_error,
 };
@@ -53,7 +53,8 @@ pub fn on_fault(context: PerfEventContext) -> u32 {
     // Only the kernel's count tells a huge page. It lags by a few small ones.
     let is_huge = last[0] == space && pages.wrapping_sub(last[1]).abs_diff(in_huge) < in_huge / 4;
     *last = [space, pages];
-    let is_chosen = mix(mix(0, space), address & !(page_bytes() - 1)) < u64::MAX / PAGES_PER_SAMPLE;
+    let is_chosen = mix(mix(0, space), address & !(page_bytes() - 1))
+        < u64::MAX / BYTES_PER_SAMPLE * page_bytes();
     if !is_huge && !is_chosen {
         return 0;
     }

@@ -23,7 +23,8 @@ pub fn find(slot: &mut Slot, mm: u64, address: u64) {
     let search = &mut slot.search;
     (search.address, search.vma, search.last) = (address, 0, u64::MAX);
     search.next = get(mm, Member::MmTreeRoot);
-    if has(Member::MapleRangeSlots) {
+    // RHEL 9.3 and 9.4 have maple trees, but not yet for mappings.
+    if !has(Member::VmaTreeNode) {
         turns!(next_maple_node, slot, MAX_DEPTH, |_| descend_maple_tree(
             &mut slot.search
         ));

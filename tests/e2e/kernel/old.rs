@@ -1,8 +1,10 @@
 //! The path for kernels before 6.1. A newer one is made to take it too.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
-use crate::support::{CommandExt, Folded, Outcome, Sandbox, Test, tests};
+use crate::support::{CommandExt, Folded, Outcome, PROFILER, Sandbox, Test, tests};
+
+const BTF: &str = "/sys/kernel/btf/vmlinux";
 
 pub fn tests() -> Vec<Test> {
     tests![
@@ -11,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         the_daemon_stores_samples_and_crashes,
         system_calls_are_exact,
         top_and_stat_work,
+        maple_trees_need_not_hold_the_mappings,
         the_rest_is_refused_before_the_command_runs
     ]
 }
@@ -40,12 +43,55 @@ fn stacks_are_whole_and_the_cost_is_stated() -> Outcome {
     Ok(())
 }
 
+/// The kernel's BTF, and after it `struct maple_range_64 { slot; }`.
+fn types_with_maple_trees() -> Vec<u8> {
+    const STRUCT_OF_ONE: u32 = 4 << 24 | 1;
+    let old = fs::read(BTF).unwrap();
+    let word = |at: usize| u32::from_ne_bytes(old[at..][..4].try_into().unwrap());
+    let (header, types, strings) = (word(4), word(12), word(20));
+    let (names, added) = (
+        b"maple_range_64\0slot\0",
+        [strings, STRUCT_OF_ONE, 8, strings + 15, 1, 0],
+    );
+    let (before, after) = old.split_at((header + types) as usize);
+    let mut new = [
+        before,
+        added.map(u32::to_ne_bytes).as_flattened(),
+        after,
+        names,
+    ]
+    .concat();
+    for (at, value) in [
+        (12, types + 24),
+        (16, types + 24),
+        (20, strings + names.len() as u32),
+    ] {
+        new[at..][..4].copy_from_slice(&value.to_ne_bytes());
+    }
+    new
+}
+
+/// This makes Linux 5.10 look like RHEL 9.4.
+fn maple_trees_need_not_hold_the_mappings() -> Outcome {
+    let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
+    sandbox.write("types", types_with_maple_trees());
+    sandbox.write(
+        "job",
+        format!("mount --bind types {BTF}; {PROFILER} record -- ./chain 600"),
+    );
+    sandbox.shell("unshare -m sh -e job");
+    sandbox
+        .folded()
+        .assert_through("main;outer;inner;leaf", 50.0);
+    Ok(())
+}
+
 fn a_target_that_shares_our_cpu_is_not_given_our_time() -> Outcome {
     let sandbox = Sandbox::with("recursion.c", "gcc -O2")?;
     let mut pinned = sandbox.command("taskset");
     pinned
         .env("PROFILER_AS_OLD_KERNEL", "1")
-        .args(["-c", "0", crate::support::PROFILER]);
+        .args(["-c", "0", PROFILER]);
     pinned
         .args("record -- ./recursion 900 600".split(' '))
         .succeeds();

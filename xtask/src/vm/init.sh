@@ -31,6 +31,7 @@ done
 mount -t proc proc /root/proc
 mount -t sysfs sysfs /root/sys
 mount -t cgroup2 cgroup2 /root/sys/fs/cgroup
+echo +cpu +memory >/root/sys/fs/cgroup/cgroup.subtree_control
 mount -t devtmpfs devtmpfs /root/dev
 mkdir /root/dev/pts /root/dev/shm
 mount -t devpts devpts /root/dev/pts

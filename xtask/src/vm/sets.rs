@@ -47,12 +47,27 @@ const BASIC: &[&str] = &[
     "unwinding::frames::",
 ];
 
+/// What the small kernel that we build has no code for.
+const LACKING: &[&str] = &[
+    "!fentry_stands_in",
+    "!a_module_loaded_later",
+    "!::vm::lockdown",
+];
+
 pub fn of(kernel: &Kernel, is_quick: bool) -> Vec<&'static str> {
-    match is_quick {
+    let set = match is_quick {
         _ if kernel.series == "5.10" => BASIC,
         true if kernel.arch.is_foreign() => QUICK_IF_FOREIGN,
         true => QUICK,
         false => ALL,
-    }
-    .into()
+    };
+    [
+        set,
+        if kernel.series == "6.12-64k" {
+            LACKING
+        } else {
+            &[]
+        },
+    ]
+    .concat()
 }

@@ -99,9 +99,12 @@ impl Setup {
             // Before Linux 5.11 maps count as locked memory. If this fails, loading says so.
             let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
         }
+        // A kernel that checks its own memory, as those for debugging do, has stacks twice as large.
+        let stack_bytes =
+            KERNEL_STACK_BYTES << u32::from(btf.offset("task_struct.kasan_depth").is_ok());
         let settings = Settings {
             page_bytes,
-            registers_offset: KERNEL_STACK_BYTES.max(page_bytes) - btf.size("pt_regs").unwrap_or(0),
+            registers_offset: stack_bytes.max(page_bytes) - btf.size("pt_regs").unwrap_or(0),
             slot_limit: (sizes.cpus * SLOTS_PER_CPU).next_power_of_two(),
             layout: btf.layout()?,
             pid_namespace: if namespace == INITIAL_PID_NAMESPACE {

@@ -307,7 +307,7 @@ fn offsets(btf: &Btf) -> Result<Offsets> {
         task_flags: btf.offset("task_struct.flags")?,
         task_comm: btf.offset("task_struct.comm")?,
         task_on_cpu: btf.offset("task_struct.on_cpu")?,
-        task_cpu: btf.offset("task_struct.thread_info.cpu")?,
+        task_cpu: btf.offset("task_struct.thread_info.cpu|task_struct.cpu")?,
         task_in_iowait: btf.bit_offset("task_struct.in_iowait")?,
         task_cgroups: btf.offset("task_struct.cgroups")?,
         set_cgroup: btf.offset("css_set.dfl_cgrp")?,

@@ -8,7 +8,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use indexmap::IndexMap;
 use indicatif::BinaryBytes;
-use profiler_common::growth::{Change, GrowthSettings, PAGES_PER_SAMPLE, change};
+use profiler_common::growth::{BYTES_PER_SAMPLE, Change, GrowthSettings, change};
 use rustc_hash::FxHashMap;
 
 use self::pages::Pages;
@@ -143,7 +143,7 @@ impl Space {
         risen.map(|((sample, reported), held)| {
             let weight = held - std::mem::replace(reported, held);
             RawSample {
-                count: weight.div_ceil(PAGES_PER_SAMPLE * procfs::page_size()),
+                count: weight.div_ceil(BYTES_PER_SAMPLE),
                 weight,
                 ..sample.clone()
             }
@@ -156,7 +156,7 @@ impl Probe for GrowthProbe {
         vec![Event {
             name: "growth".into(),
             unit: Unit::Bytes,
-            rate: Rate::Period(PAGES_PER_SAMPLE * procfs::page_size()),
+            rate: Rate::Period(BYTES_PER_SAMPLE),
         }]
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
-use profiler_common::growth::{Change, PAGES_PER_SAMPLE, change};
+use profiler_common::growth::{BYTES_PER_SAMPLE, Change, change};
 
 /// No heap shrinks by more at once, and nothing else lies so near above one.
 const MOST_SHRINKING: u64 = 1 << 30;
@@ -50,7 +50,7 @@ impl Pages {
         let taken = self.take(address..end(address, length));
         if change.kind == change::TOUCHED {
             let scale = if length == procfs::page_size() {
-                PAGES_PER_SAMPLE as u32
+                (BYTES_PER_SAMPLE / length) as u32
             } else {
                 1
             };
@@ -103,12 +103,16 @@ mod tests {
 
     #[test]
     fn pages_are_followed_as_they_move_and_go_back() {
-        let mut pages = Pages::default();
+        let (mut pages, sample) = (Pages::default(), BYTES_PER_SAMPLE / procfs::page_size());
         for (owner, (kind, [address, length, new_address, new_length], expected)) in (0..).zip([
             (TOUCHED, [512, 512, 0, 0], &[(0, 512)][..]),
             (RELEASED, [600, 100, 0, 0], &[(0, 88), (0, 324)]),
-            (TOUCHED, [601, 1, 0, 0], &[(0, 88), (2, 16), (0, 324)]),
-            (MOVED, [600, 10, 5000, 20], &[(0, 88), (0, 324), (2, 16)]),
+            (TOUCHED, [601, 1, 0, 0], &[(0, 88), (2, sample), (0, 324)]),
+            (
+                MOVED,
+                [600, 10, 5000, 20],
+                &[(0, 88), (0, 324), (2, sample)],
+            ),
             (BREAK, [2000, 0, 0, 0], &[(0, 88), (0, 324)]),
             (BREAK, [513, 0, 0, 0], &[(0, 1)]),
         ]) {

@@ -7,12 +7,17 @@
 //! from that, since any library may come to install a signal handler that does one of these. So the
 //! user has to vouch for the rest of the program, and we check only the function itself.
 
+use std::sync::LazyLock;
+
 use iced_x86::{Code as Opcode, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use procfs::KernelVersion;
 use rustc_hash::FxHashSet;
 
 use super::op;
-use crate::probes::uprobes::planner::code::{self, Code};
+use crate::{
+    probes::uprobes::planner::code::{self, Code},
+    symbols::kernel_function_names,
+};
 
 /// Past this, a function is taken to be unsafe.
 const MAX_STEPS: usize = 20_000;
@@ -28,13 +33,25 @@ struct State {
     frame: Option<i64>,
 }
 
-/// From Linux 6.11 the trampoline makes a system call, and until that was exempted from seccomp,
-/// it crashed programs in containers.
 pub fn kernel_allows() -> bool {
-    KernelVersion::current().is_ok_and(|version| {
-        let version = (version.major, version.minor, version.patch);
-        !matches!(version, (6, 11, _) | (6, 12, ..14) | (6, 13, ..3))
-    })
+    static ALLOWS: LazyLock<bool> = LazyLock::new(|| {
+        let may_make_call = || {
+            kernel_function_names()
+                .map_or(true, |all| all.iter().any(|it| it == "__x64_sys_uretprobe"))
+        };
+        KernelVersion::current().is_ok_and(|version| is_safe(version, may_make_call))
+    });
+    *ALLOWS
+}
+
+/// From Linux 6.11, and in backports, the trampoline makes a system call. Until that was exempted
+/// from seccomp, it crashed programs in containers. Only the version tells of the exemption.
+fn is_safe(version: KernelVersion, makes_call: impl FnOnce() -> bool) -> bool {
+    let version = (version.major, version.minor, version.patch);
+    matches!(
+        version,
+        (6, 12, 14..) | (6, 13, 3..) | (6, 14.., _) | (7.., ..)
+    ) || !makes_call()
 }
 
 /// Whether no path from `start`, tail calls included, reads the return address, as `setjmp` and
@@ -109,5 +126,28 @@ impl State {
         }
         self.address = op.next_ip();
         (self.depth >= 0).then_some(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backported_system_call_counts() {
+        for (release, makes_call, expected) in [
+            ("5.14.0", false, true),
+            ("5.14.0", true, false),
+            ("6.12.13", true, false),
+            ("6.12.14", true, true),
+            ("6.13.2", true, false),
+            ("7.0.0", true, true),
+        ] {
+            assert_eq!(
+                is_safe(release.parse().unwrap(), || makes_call),
+                expected,
+                "{release}"
+            );
+        }
     }
 }
