@@ -4,6 +4,7 @@ using System;
 using System.Collections.Generic;
 using System.Diagnostics;
 using System.Linq;
+using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 
 namespace Work;
@@ -43,8 +44,47 @@ class Hot
         }
     }
 
+    static Action<long> Emit(string name)
+    {
+        var method = new DynamicMethod(name, null, [typeof(long)]);
+        var code = method.GetILGenerator();
+        var again = code.DefineLabel();
+        code.MarkLabel(again);
+        code.Emit(OpCodes.Ldarg_0);
+        code.Emit(OpCodes.Ldc_I8, 1L);
+        code.Emit(OpCodes.Sub);
+        code.Emit(OpCodes.Dup);
+        code.Emit(OpCodes.Starg_S, (byte)0);
+        code.Emit(OpCodes.Brtrue, again);
+        code.Emit(OpCodes.Ret);
+        return method.CreateDelegate<Action<long>>();
+    }
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void Run(Action<long> job)
+    {
+        for (var clock = Stopwatch.StartNew(); clock.ElapsedMilliseconds < 30;) job(100000);
+    }
+
+    static void callB(int number) => Run(Emit($"b{number}"));
+    static void callC(int number) => Run(Emit($"c{number}"));
+    [MethodImpl(MethodImplOptions.NoOptimization)]
+    static void callKept(Action<long> job) => Run(job);
+
+    static void Jobs()
+    {
+        var kept = Emit("kept");
+        for (int number = 100; number < 140; number++)
+        {
+            if (number % 2 == 0) callB(number); else callC(number);
+            for (int i = 0; i < 3; i++) { GC.Collect(); GC.WaitForPendingFinalizers(); }
+            callKept(kept);
+        }
+    }
+
     static void Main(string[] args)
     {
+        if (args[^1] == "jobs") { Jobs(); return; }
         var words = Enumerable.Range(0, 2000).Select(it => (it * 7919 % 2003).ToString()).ToList();
         var clock = Stopwatch.StartNew();
         Console.WriteLine("ready");

@@ -40,6 +40,7 @@ impl Engine for Compiled {
 
     fn name(&mut self, _frame: &RuntimeFrame) -> Option<Naming> {
         Some(Naming {
+            fleeting: None,
             native: Native::Replaced,
             frames: Vec::new(),
         })

@@ -64,6 +64,7 @@ type Found = Result<Option<(Arc<Remote>, Box<dyn Engine>)>>;
 struct Attached {
     engine: Box<dyn Engine>,
     names: FxHashMap<RuntimeFrame, Arc<Named>>,
+    first_seen: FxHashMap<u64, Instant>,
     bytes: usize,
 }
 
@@ -71,6 +72,8 @@ pub struct Named {
     pub native: Native,
     /// Those that follow it, leaf first.
     pub frames: Vec<Arc<Code>>,
+    /// When its code was first seen, if that is [fleeting](super::support::Naming::fleeting).
+    pub first_seen: Option<Instant>,
 }
 
 impl Engines {
@@ -188,6 +191,7 @@ impl Examined {
                         Attached {
                             engine,
                             names,
+                            first_seen: FxHashMap::default(),
                             bytes: 0,
                         }
                         .into(),
@@ -219,6 +223,7 @@ impl Examined {
             |Attached {
                  engine,
                  names,
+                 first_seen,
                  bytes,
              }| {
                 if let Some(known) = names.get(&key) {
@@ -227,7 +232,7 @@ impl Examined {
                 let (naming, object) =
                     (shielded(|| Ok(engine.name(frame))).ok()??, engine.object());
                 if *bytes > MOST_BYTES {
-                    (*names, *bytes) = Default::default();
+                    (*names, *first_seen, *bytes) = Default::default();
                 }
                 let places = naming.frames.iter().flatten();
                 *bytes += 192
@@ -242,6 +247,8 @@ impl Examined {
                 };
                 let named = Arc::new(Named {
                     native: naming.native,
+                    first_seen: (naming.fleeting)
+                        .map(|it| *first_seen.entry(it).or_insert_with(Instant::now)),
                     frames: naming.frames.into_iter().map(code).collect(),
                 });
                 names.insert(key, named.clone());

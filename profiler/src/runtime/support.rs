@@ -213,6 +213,9 @@ pub struct Naming {
     pub native: Native,
     /// Those that follow it, leaf first, each with its inlined calls.
     pub frames: Vec<Vec<Place>>,
+    /// For code that programs make and drop by the thousand, at the same few addresses: what tells
+    /// it from its successors.
+    pub fleeting: Option<u64>,
 }
 
 /// What becomes of the native frame.
@@ -229,6 +232,7 @@ impl Naming {
         Self {
             native: Native::Replaced,
             frames: vec![places],
+            fleeting: None,
         }
     }
 }

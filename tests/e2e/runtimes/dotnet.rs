@@ -2,7 +2,10 @@
 
 use std::env;
 
-use super::managed::{assert_at_line, assert_hangs_in, assert_hot, attach, warm, without_runtime};
+use super::managed::{
+    assert_at_line, assert_hangs_in, assert_hot, assert_jobs_keep_their_names, attach, warm,
+    without_runtime,
+};
 use crate::support::{Outcome, Sandbox, Skip, Test, need, tests, workload_source};
 
 pub fn tests() -> Vec<Test> {
@@ -11,6 +14,7 @@ pub fn tests() -> Vec<Test> {
         precompiled_and_generic_methods_are_named,
         a_hung_program_has_its_frames,
         another_builds_pdb_gives_no_lines,
+        a_freed_method_never_takes_the_name_of_its_successor,
     ]
 }
 
@@ -106,5 +110,11 @@ fn another_builds_pdb_gives_no_lines() -> Outcome {
         ))
         .stdout;
     assert!(!lines.contains("Hot.cs"), "{lines}");
+    Ok(())
+}
+
+fn a_freed_method_never_takes_the_name_of_its_successor() -> Outcome {
+    let (sandbox, hot, _) = with_dotnet()?;
+    assert_jobs_keep_their_names(&sandbox, &format!("{hot} jobs"), "Work.Hot.");
     Ok(())
 }

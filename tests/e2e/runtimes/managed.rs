@@ -3,8 +3,8 @@
 use std::{env, fs};
 
 use crate::support::{
-    CommandExt, Folded, PROFILER, Running, Sandbox, Skip, need, service_capabilities, wait_until,
-    workload_source,
+    CommandExt, Folded, PROFILER, Running, Sandbox, Skip, by_speed, need, service_capabilities,
+    wait_until, workload_source,
 };
 
 /// The program that `variable` names, which is how `cargo xtask runtimes` chooses a version.
@@ -56,6 +56,33 @@ pub fn assert_hangs_in(sandbox: &Sandbox, line: &str, chain: &str) {
     attach(sandbox, &workload, "--wall --duration 0.3");
     let stacks = without_runtime(sandbox);
     assert!(stacks.through(chain).whole().total() > 0, "{stacks}");
+}
+
+/// In `line`, `callB` and `callC` take turns to make a function, run it and free it, while
+/// `callKept` always runs the same one. `owner` is what stands before those callers' names.
+pub fn assert_jobs_keep_their_names(sandbox: &Sandbox, line: &str, owner: &str) {
+    let prompt = sandbox.record(&format!("-- {line}"));
+    // There every stack is copied, and waits for others before it is walked.
+    let mut old = sandbox.profiler(&format!("record -- {line}"));
+    old.env("PROFILER_AS_OLD_KERNEL", "1").succeeds();
+    let copied = sandbox.folded();
+    let starting = |stacks: &Folded, start: &str| {
+        stacks.only(|stack| stack[1..].iter().any(|it| it.starts_with(start)))
+    };
+    for (caller, own, others) in [
+        ("callB", "b1", ["c1", "kept"]),
+        ("callC", "c1", ["b1", "kept"]),
+        ("callKept", "kept", ["b1", "c1"]),
+    ] {
+        for (stacks, is_in_time) in [(&prompt, true), (&copied, own == "kept")] {
+            let calls = stacks.through(&format!("{owner}{caller}"));
+            let named = calls.percent(&starting(&calls, own));
+            assert!(named > by_speed(75.0, 1.0) || !is_in_time, "{calls}");
+            for wrong in others.map(|other| starting(&calls, other)) {
+                assert_eq!(wrong.total(), 0, "{wrong}");
+            }
+        }
+    }
 }
 
 /// Starts a command line, and waits until its workload has warmed up.

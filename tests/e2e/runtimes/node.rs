@@ -1,8 +1,8 @@
 //! Node.js, with its default flags.
 
 use super::managed::{
-    CONTAINER, as_service, assert_at_line, assert_crashes_in, assert_three_to_one, attach, during,
-    line_of, program, warm,
+    CONTAINER, as_service, assert_at_line, assert_crashes_in, assert_jobs_keep_their_names,
+    assert_three_to_one, attach, during, line_of, program, warm,
 };
 use crate::support::{
     CommandExt, Outcome, Sandbox, Skip, Test, by_speed, need, tests, workload_source,
@@ -190,21 +190,15 @@ fn a_freed_script_never_takes_the_name_of_its_successor() -> Outcome {
     let (sandbox, node) = with_script()?;
     sandbox.write(
         "jobs.js",
-        "const job = (name) => new Function(`return function ${name}() {
-           for (const end = Date.now() + 30; Date.now() < end; ); }`)();
-         let number = 100;
+        "let number = 100;
+         const make = (text) => (number & 2 ? eval : require('vm').runInThisContext)(text);
+         const job = (name) => make(`(function ${name}() {
+           for (const end = Date.now() + 30; Date.now() < end; ); })`);
          const callB = () => job(`b${number++}`)(), callC = () => job(`c${number++}`)();
-         while (number < 140) { callB(); gc(); gc(); callC(); gc(); gc(); }",
+         const kept = job('kept'), callKept = () => kept();
+         while (number < 140) { callB(); gc(); gc(); callC(); gc(); gc(); callKept(); }",
     );
-    let stacks = sandbox.record(&format!("-- {node} --expose-gc jobs.js"));
-    for (caller, own, other) in [("callB", "b1", "c1"), ("callC", "c1", "b1")] {
-        let calls = stacks.through(caller);
-        let of = |start| calls.only(|stack| stack.iter().any(|it| it.starts_with(start)));
-        assert!(
-            calls.percent(&of(own)) > 80.0 && of(other).total() == 0,
-            "{calls}"
-        );
-    }
+    assert_jobs_keep_their_names(&sandbox, &format!("{node} --expose-gc jobs.js"), "");
     Ok(())
 }
 

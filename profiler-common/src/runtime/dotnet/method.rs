@@ -1,6 +1,6 @@
 //! From an address to its method, as .NET's data contract `ExecutionManager` describes.
 
-use super::{Clr, Walker};
+use super::{Clr, Walker, name_hash};
 use crate::{
     bounded::{Flow, repeat},
     frame::mix,
@@ -39,9 +39,11 @@ pub fn find(clr: &mut Clr, memory: impl Reader) -> bool {
     if header <= LAST_STUB_KIND || !fields.load(header, HEADER_FUNCTIONS, memory) {
         return false;
     }
+    let method = fields.get(HEADER_METHOD);
     clr.frame.function = walker.found;
+    clr.frame.check = check_of(method);
     clr.frame.position = walker.address.wrapping_sub(walker.found);
-    clr.frame.check = check_of(fields.get(HEADER_METHOD));
+    clr.frame.position |= u64::from(name_hash(walker, method, memory)) << 32;
     walker.cursor = header + u64::from(HEADER_FUNCTIONS);
     true
 }

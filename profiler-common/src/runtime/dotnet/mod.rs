@@ -5,11 +5,13 @@
 
 #[cfg(feature = "aarch64")]
 mod aarch64;
+mod dynamic;
 mod method;
 #[cfg(not(feature = "aarch64"))]
 mod x86_64;
 
 use bytemuck::{Pod, Zeroable};
+pub use dynamic::{is_dynamic, name_hash};
 pub use machine::Prologue;
 pub(super) use machine::step;
 pub use method::{HEADER_METHOD, check_of};
@@ -24,7 +26,8 @@ use super::scratch::Work;
 type Clr = Work<Walker>;
 
 pub mod form {
-    /// The start of a method's code, and an offset in it. The check is [`super::check_of`] it.
+    /// The start of a method's code, and an offset in it. The check is [`super::check_of`] it, and
+    /// the upper half of the position is its [`super::name_hash`].
     pub const METHOD: u8 = 1;
     pub const STUB: u8 = 2;
 }
@@ -34,6 +37,8 @@ pub mod form {
 pub struct Walker {
     /// `ExecutionManager::g_codeRangeMap`
     pub ranges: u64,
+    /// `DynamicMethodDesc::m_pszMethodName`
+    pub name_offset: u64,
 
     /// The last heap: its range, what its map counts from, and that map.
     start: u64,

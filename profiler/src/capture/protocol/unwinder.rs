@@ -1,7 +1,7 @@
 //! Finishing copied stacks and naming generated code, on a thread of their own: both can block.
 
 use std::{
-    cell::OnceCell,
+    cell::{LazyCell, OnceCell},
     collections::VecDeque,
     sync::{
         Arc,
@@ -101,8 +101,8 @@ impl Unwinder {
                 };
                 process.get_or_init(look).as_deref()
             };
-            let (from_kernel, mut is_stale) = (generated.len(), false);
-            let rest = rest.map(|rest| {
+            let from_kernel = generated.len();
+            let copied = rest.map(|rest| {
                 let copy = Snapshot {
                     stack: &rest.stack,
                     mappings: &rest.mappings,
@@ -116,20 +116,27 @@ impl Unwinder {
                 if walked.end == End::NotCode && rest.lacks_mappings {
                     walked.end = End::RingFull;
                 }
-                is_stale = !walked.generated.is_empty()
-                    && examine().is_some_and(|process| {
-                        let is_still_there = |(_, memory)| walked.is_still_in(&rest.stack, memory);
-                        !process.is_steady_since(rest.not_before)
-                            && !process.walker().is_some_and(is_still_there)
-                    });
                 generated.extend(&walked.generated);
-                walked
+                (walked, rest)
             });
             reading.store(NO_CODE, Relaxed);
+            // The walk of a copy made its checks too late to notice that code was replaced.
+            let is_steady = LazyCell::new(|| {
+                (copied.as_ref().zip(examine()))
+                    .is_some_and(|((_, rest), process)| process.is_steady_since(rest.not_before))
+            });
+            let is_still_there = LazyCell::new(|| {
+                (copied.as_ref().zip(examine().and_then(|it| it.walker()))).is_some_and(
+                    |((walked, rest), (_, memory))| walked.is_still_in(&rest.stack, memory),
+                )
+            });
             let name = |(position, frame): (usize, &RuntimeFrame)| {
-                examine()
-                    .filter(|_| position < from_kernel || !is_stale)?
-                    .name(frame)
+                let is_sure = position < from_kernel;
+                let process = examine().filter(|_| is_sure || *is_steady || *is_still_there)?;
+                let named = process.name(frame)?;
+                let may_be_newer = (named.first_seen.zip(copied.as_ref()))
+                    .is_some_and(|(seen, (_, rest))| seen > rest.not_before);
+                (is_sure || !may_be_newer || *is_still_there).then_some(named)
             };
             let names = generated.iter().enumerate().map(name).collect();
             let process = process.get().and_then(Option::as_ref);
@@ -139,7 +146,7 @@ impl Unwinder {
             }
             reporter.send(Report::Finished(Box::new(Finished {
                 id,
-                rest,
+                rest: copied.map(|(walked, _)| walked),
                 names,
                 threads,
                 was_too_late: generated.is_empty()

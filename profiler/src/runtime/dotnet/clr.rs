@@ -1,17 +1,17 @@
 //! One running .NET process. The offsets are those that 9 and 10 publish in their data descriptors,
 //! and for 8 those of its source.
 
-use std::{fs::File, path::Path, sync::Arc};
+use std::{fs::File, hash::BuildHasher, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
 use bytemuck::Zeroable;
 use procfs::process::{MMapPath, Process};
 use profiler_common::runtime::{
     Runtime,
-    dotnet::{HEADER_METHOD, Walker, check_of, form},
+    dotnet::{HEADER_METHOD, Walker, check_of, form, is_dynamic, name_hash},
     records::{Descriptor, RuntimeFrame},
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{assembly::Assembly, bounds, metadata::Metadata, pdb::Pdb};
 use crate::{
@@ -26,8 +26,6 @@ const GENERATED: &str = "[dotnet]";
 /// chunk has the others.
 const CHUNK_HEAD_BYTES: u64 = 24;
 const TOKEN_BITS: u32 = 12;
-/// The kind of a method that has no metadata.
-const DYNAMIC: u16 = 7;
 
 struct Module {
     path: Arc<str>,
@@ -53,6 +51,7 @@ impl Clr {
         walker.ranges = ranges
             .filter(|&it| it != 0)
             .context(".NET has not started")?;
+        walker.name_offset = if facts["major"] == 8 { 24 } else { 32 };
         Ok(Self {
             pid,
             major: facts["major"] as u32,
@@ -69,14 +68,15 @@ impl Clr {
         let method = memory
             .at(header, HEADER_METHOD)
             .filter(|&it| check_of(it) == frame.check)?;
-        let [token, index, _, flags] = memory.get::<[u16; 4]>(method)?;
-        if flags & 7 == DYNAMIC {
-            let name = memory.at(method, if self.major == 8 { 24_u32 } else { 32 })?;
-            return memory
-                .c_string(name)
-                .filter(|it| !it.is_empty())
-                .map(Place::only_function);
+        let head: u64 = memory.get(method)?;
+        if is_dynamic(head) {
+            let name = memory.c_string(memory.at(method, self.walker.name_offset as u32)?)?;
+            // The kernel finds none if the name is on a page of the runtime's that nothing has touched.
+            let hashes = [0, name_hash(&mut { self.walker }, method, &*memory)];
+            return (hashes.contains(&((frame.position >> 32) as u32)) && !name.is_empty())
+                .then(|| Place::only_function(name));
         }
+        let [token, index, ..]: [u16; 4] = bytemuck::cast(head);
         let chunk = method.checked_sub(CHUNK_HEAD_BYTES + 8 * u64::from(index as u8))?;
         let low_bits = |it: u16| u32::from(it) % (1 << TOKEN_BITS);
         let row = low_bits(memory.at(chunk, 18_u32)?) << TOKEN_BITS | low_bits(token);
@@ -162,9 +162,14 @@ impl Engine for Clr {
 
     fn name(&mut self, frame: &RuntimeFrame) -> Option<Naming> {
         self.object = GENERATED.into();
-        Some(Naming::one(vec![match frame.form {
-            form::METHOD => self.place(frame)?,
-            _ => Place::only_function("[stub]"),
-        }]))
+        if frame.form != form::METHOD {
+            return Some(Naming::one(vec![Place::only_function("[stub]")]));
+        }
+        let place = self.place(frame)?;
+        Some(Naming {
+            fleeting: (&*self.object == GENERATED)
+                .then(|| FxBuildHasher.hash_one((frame.function, &place.function))),
+            ..Naming::one(vec![place])
+        })
     }
 }

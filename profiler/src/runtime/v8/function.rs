@@ -96,6 +96,10 @@ impl Function {
         self.script.is_none()
     }
 
+    pub fn fleeting_script(&self) -> Option<u64> {
+        self.script.as_ref()?.fleeting()
+    }
+
     pub fn place(&self, offset: Option<u32>) -> Place {
         let found = self.script.as_ref().map(|it| it.locate(offset, self.start));
         let (file, line) = found.unwrap_or_default();

@@ -7,11 +7,14 @@ use std::{
 
 use anyhow::Result;
 use bytemuck::Zeroable;
-use profiler_common::runtime::{
-    Runtime,
-    records::{Descriptor, RuntimeFrame},
-    scratch::Fields,
-    v8::{Walker, check_of_code, form},
+use profiler_common::{
+    frame::mix,
+    runtime::{
+        Runtime,
+        records::{Descriptor, RuntimeFrame},
+        scratch::Fields,
+        v8::{Walker, check_of_code, form},
+    },
 };
 use rustc_hash::FxHashMap;
 
@@ -40,6 +43,8 @@ pub struct Isolates {
     copies_found: usize,
     bytecode_sizes: Vec<u8>,
     strange: FxHashMap<u64, Instant>,
+    /// A hash of the fleeting scripts that the frame being named has code from.
+    fleeting: Option<u64>,
 }
 
 enum Found {
@@ -71,6 +76,7 @@ impl Isolates {
             copies_found: 0,
             bytecode_sizes: sizes.unwrap_or_default(),
             strange: FxHashMap::default(),
+            fleeting: None,
         })
     }
 
@@ -119,7 +125,11 @@ impl Isolates {
     }
 
     fn function(&mut self, shared: u64) -> Option<Function> {
-        Function::read(shared, &self.heap, &mut self.scripts)
+        let function = Function::read(shared, &self.heap, &mut self.scripts)?;
+        if let Some(script) = function.fleeting_script() {
+            self.fleeting = Some(mix(self.fleeting.unwrap_or_default(), script));
+        }
+        Some(function)
     }
 
     fn optimised(&mut self, code: &Code, data: u64, shared: u64) -> Option<Vec<Place>> {
@@ -193,6 +203,7 @@ impl Isolates {
         let alone = |native| Naming {
             native,
             frames: Vec::new(),
+            fleeting: None,
         };
         Some(match self.find(frame.position) {
             Found::BuiltIn(native) => alone(native),
@@ -233,11 +244,13 @@ impl Engine for Isolates {
             frame.form & form::IN_FILE != 0,
         );
         let kind = frame.form & !(form::RUNNING | form::IN_FILE);
-        let naming = match kind {
+        self.fleeting = None;
+        let mut naming = match kind {
             form::INTERPRETED => self.interpreted(frame)?,
             form::COMPILED => self.compiled(frame, is_running, is_in_file)?,
             _ => self.without_function(frame, is_running)?,
         };
+        naming.fleeting = self.fleeting;
         // Only now, so that it holds for all that was read.
         let mut check = 0;
         if kind != form::CODE {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::runtime::v8::SCRIPT_ID;
+use profiler_common::{frame::mix, runtime::v8::SCRIPT_ID};
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -19,6 +19,7 @@ const MOST_BYTES: usize = 64 << 20;
 const POINTER: &[u8] = b"//# sourceMappingURL=";
 
 pub struct Script {
+    identity: u64,
     file: String,
     first_line: i32,
     /// Where each line starts. Empty if the source cannot be read.
@@ -51,7 +52,7 @@ impl Scripts {
         if let Some(known) = self.known.get(&key) {
             return Some(known.clone());
         }
-        let script = Arc::new(Script::read(address, heap, self.pid)?);
+        let script = Arc::new(Script::read(key, heap, self.pid)?);
         if script.lacks_map && self.first_unmapped.is_none() {
             self.first_unmapped = Some(script.file.clone());
         }
@@ -66,7 +67,7 @@ impl Scripts {
 }
 
 impl Script {
-    fn read(address: u64, heap: &Heap, pid: u32) -> Option<Self> {
+    fn read((address, id): (u64, i32), heap: &Heap, pid: u32) -> Option<Self> {
         let name = heap.follow(address, heap.layout.script_name)?;
         let file = match heap.is_string(name)? {
             true => source_map::path_of(&heap.name(name)?),
@@ -83,12 +84,19 @@ impl Script {
         let url = String::from_utf8_lossy(lines.pointer.get(POINTER.len()..).unwrap_or_default());
         let map = (is_whole && !url.is_empty()).then(|| SourceMap::load(url.trim(), &file, pid));
         Some(Self {
+            identity: mix(address, id as u64),
             first_line: heap.small_integer(address, LINE_OFFSET)?,
             starts: if is_whole { lines.starts } else { Vec::new() },
             lacks_map: matches!(map, Some(None)),
             map: map.flatten(),
             file,
         })
+    }
+
+    /// Its identity, unless it is a file, Node's own, or the program from `-e` or standard input.
+    pub fn fleeting(&self) -> Option<u64> {
+        let stays = (["/", "node:", "["].iter()).any(|start| self.file.starts_with(start));
+        (!stays).then_some(self.identity)
     }
 
     /// Both count from 0.
