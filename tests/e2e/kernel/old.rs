@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use crate::support::{CommandExt, Folded, Outcome, PROFILER, Sandbox, Test, tests};
+use crate::support::{CommandExt, Folded, Outcome, PROFILER, Sandbox, Test, need, tests};
 
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 
@@ -13,6 +13,7 @@ pub fn tests() -> Vec<Test> {
         the_daemon_stores_samples_and_crashes,
         system_calls_are_exact,
         top_and_stat_work,
+        a_new_program_has_no_frame_of_the_old,
         maple_trees_need_not_hold_the_mappings,
         the_rest_is_refused_before_the_command_runs
     ]
@@ -71,7 +72,8 @@ fn types_with_maple_trees() -> Vec<u8> {
     new
 }
 
-/// This makes Linux 5.10 look like RHEL 9.4.
+/// This makes Linux 5.10 look like RHEL 9.4. On 6.1 and later it only shows that a second type of
+/// the same name does no harm.
 fn maple_trees_need_not_hold_the_mappings() -> Outcome {
     let sandbox = Sandbox::with("chain.c", "gcc -O2")?;
     sandbox.write("types", types_with_maple_trees());
@@ -142,6 +144,20 @@ fn system_calls_are_exact() -> Outcome {
             .count(),
         90,
         "{ran:?}"
+    );
+    Ok(())
+}
+
+/// `execve` renames the task when the memory is the new program's, and the registers the old one's.
+fn a_new_program_has_no_frame_of_the_old() -> Outcome {
+    need::root()?;
+    let sandbox = Sandbox::new();
+    profiler(&sandbox, "record -e task:task_rename -- env env env true").succeeds();
+    let stacks = sandbox.folded();
+    let has_user_side = |stack: &[String]| stack[1..].iter().any(|it| !it.ends_with("_[k]"));
+    assert!(
+        stacks.total() >= 3 && stacks.only(has_user_side).total() == 0,
+        "{stacks}"
     );
     Ok(())
 }

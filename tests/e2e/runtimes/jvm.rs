@@ -106,9 +106,16 @@ fn each_collector_is_told_apart_from_the_program() -> Outcome {
         }
         let workload = warm(
             &sandbox,
-            &format!("{java} {flag} -Xmx400m Hot 600000 garbage"),
+            &format!(
+                "{java} {flag} -Xmx{}m Hot 600000 garbage",
+                by_speed(400, 150)
+            ),
         );
-        let stacks = attach(&sandbox, &workload, "--duration 0.7");
+        let stacks = attach(
+            &sandbox,
+            &workload,
+            by_speed("--duration 0.7", "-F 299 --duration 3"),
+        );
         stacks.assert_whole(99.0);
         // ZGC can leave a thread's name where only its own barriers find it.
         let is_worker = |stack: &[String]| stack[0].starts_with(&WORKER[..15]);
@@ -182,7 +189,10 @@ fn a_jvm_in_a_container_has_names_in_the_service() -> Outcome {
 
 fn a_traced_call_has_java_frames() -> Outcome {
     let (sandbox, java) = with_classes()?;
-    let line = format!("trace syscalls -e write --stacks -- {java} Hot 600");
+    let line = format!(
+        "trace syscalls -e write --stacks -- {java} Hot {}",
+        by_speed(600, 5000)
+    );
     let caller = format!(
         "Hot.main at Hot.java:{}",
         line_of(&sandbox, "Hot.java", "\"ready\"")

@@ -94,6 +94,8 @@ pub fn breakpoints() -> Outcome {
 
 /// The path of one of Debian's libraries.
 pub fn library(name: &str) -> Result<String, Skip> {
-    let path = format!("/usr/lib/{}-linux-gnu/{name}", env::consts::ARCH);
-    file(&path).map(|()| path)
+    let path = |top| format!("{top}/{}-linux-gnu/{name}", env::consts::ARCH);
+    // The other processor's root keeps the two apart.
+    let found = |path: String| file(&path).map(|()| path);
+    found(path("/usr/lib")).or_else(|_| found(path("/lib")))
 }

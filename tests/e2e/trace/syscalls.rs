@@ -63,9 +63,11 @@ fn three_million_calls_are_counted_exactly() -> Outcome {
 fn the_summary_agrees_with_strace() -> Outcome {
     let sandbox = with("caller")?;
     need::tools(&["strace"])?;
-    sandbox.shell("strace -c -U name,calls,errors -o counts env ./caller many 300");
-    let words = "trace syscalls -s --json -- env ./caller many 300";
-    let summary = sandbox.profiler(words).succeeds().json();
+    // How often the loader trims a mapping depends on its address, where pages are smaller than its alignment.
+    let unrandomised =
+        |tracer: &str| sandbox.shell(&format!("setarch -R {tracer} -- env ./caller many 300"));
+    unrandomised("strace -c -U name,calls,errors -o counts");
+    let summary = unrandomised(&format!("{PROFILER} trace syscalls -s --json")).json();
     let counts = fs::read_to_string(sandbox.path("counts")).unwrap();
     let rows = counts
         .lines()

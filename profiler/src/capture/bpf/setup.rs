@@ -34,9 +34,6 @@ static OBJECTS: [&[u8]; 2] = [object!("aarch64"), object!("aarch64-basic")];
 #[cfg(not(arm64))]
 static OBJECTS: [&[u8]; 2] = [object!("x86_64"), object!("x86_64-basic")];
 
-/// `THREAD_SIZE`, unless a page is larger. A task's user registers are at its end.
-const KERNEL_STACK_BYTES: u32 = 16 << 10;
-
 /// `PROC_PID_INIT_INO`.
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
@@ -84,6 +81,21 @@ pub struct Setup {
     map_sizes: Vec<(&'static str, u32)>,
 }
 
+/// Where a task's user registers are in its kernel stack, which has `THREAD_SIZE` bytes.
+fn registers_offset(btf: &Btf, page_bytes: u32) -> u32 {
+    let [has_kasan, maps_stacks] =
+        ["task_struct.kasan_depth", "task_struct.stack_vm_area"].map(|it| btf.offset(it).is_ok());
+    let least = if has_kasan { 32 << 10 } else { 16 << 10 };
+    let bytes = if maps_stacks {
+        page_bytes.max(least)
+    } else {
+        least
+    };
+    // These end the stack. Only a kernel built for x86's FRED has the second.
+    let [registers, padding] = ["pt_regs", "fred_info"].map(|it| btf.size(it).unwrap_or(0));
+    bytes - padding - registers
+}
+
 impl Setup {
     pub fn new() -> Result<Self> {
         let btf = Btf::of_running_kernel()?;
@@ -99,12 +111,9 @@ impl Setup {
             // Before Linux 5.11 maps count as locked memory. If this fails, loading says so.
             let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
         }
-        // A kernel that checks its own memory, as those for debugging do, has stacks twice as large.
-        let stack_bytes =
-            KERNEL_STACK_BYTES << u32::from(btf.offset("task_struct.kasan_depth").is_ok());
         let settings = Settings {
             page_bytes,
-            registers_offset: stack_bytes.max(page_bytes) - btf.size("pt_regs").unwrap_or(0),
+            registers_offset: registers_offset(&btf, page_bytes),
             slot_limit: (sizes.cpus * SLOTS_PER_CPU).next_power_of_two(),
             layout: btf.layout()?,
             pid_namespace: if namespace == INITIAL_PID_NAMESPACE {
