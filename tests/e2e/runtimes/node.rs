@@ -5,7 +5,7 @@ use super::managed::{
     assert_three_to_one, attach, during, line_of, program, warm,
 };
 use crate::support::{
-    CommandExt, Outcome, Sandbox, Skip, Test, by_speed, need, tests, workload_source,
+    CommandExt, Outcome, PROFILER, Sandbox, Skip, Test, by_speed, need, tests, workload_source,
 };
 
 pub fn tests() -> Vec<Test> {
@@ -158,6 +158,13 @@ fn a_crash_has_javascript_frames() -> Outcome {
         "crash",
         "hot.js",
     );
+    sandbox.write(
+        "made.js",
+        "setTimeout(eval('(function made() { process.abort(); })'), 700);",
+    );
+    let line = format!("ulimit -c 0; {PROFILER} trace signals -- {node} made.js || true");
+    let said = sandbox.shell(&line).stderr;
+    assert!(said.contains(" made in [javascript]"), "{said}");
     Ok(())
 }
 

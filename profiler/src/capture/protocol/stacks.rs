@@ -87,7 +87,7 @@ impl SlotState {
         let resume = self.resume.take()?;
         Some(Rest {
             cursor: resume.cursor,
-            wants_root: resume.wants_root != 0,
+            is_dying: resume.wants_root != 0,
             stack: mem::take(&mut self.stack),
             mappings: mappings.clone(),
             lacks_mappings: self.lacks_mappings,

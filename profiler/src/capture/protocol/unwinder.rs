@@ -34,8 +34,8 @@ use crate::{
 /// The rest of a stack, as the kernel side copied it.
 pub(super) struct Rest {
     pub cursor: Cursor,
-    /// Whether its outermost frames are wanted, however deep it is.
-    pub wants_root: bool,
+    /// Then its outermost frames are wanted, however deep it is, and its code cannot be replaced.
+    pub is_dying: bool,
     pub stack: CopiedStack,
     /// Sorted.
     pub mappings: Arc<[Mapping]>,
@@ -102,6 +102,7 @@ impl Unwinder {
                 process.get_or_init(look).as_deref()
             };
             let from_kernel = generated.len();
+            let is_dying = rest.as_ref().is_some_and(|it| it.is_dying);
             let copied = rest.map(|rest| {
                 let copy = Snapshot {
                     stack: &rest.stack,
@@ -112,7 +113,7 @@ impl Unwinder {
                     },
                     engine: &|| examine()?.walker(),
                 };
-                let mut walked = unwind::finish(copy, rest.cursor, depth, rest.wants_root, tables);
+                let mut walked = unwind::finish(copy, rest.cursor, depth, is_dying, tables);
                 if walked.end == End::NotCode && rest.lacks_mappings {
                     walked.end = End::RingFull;
                 }
@@ -131,7 +132,7 @@ impl Unwinder {
                 )
             });
             let name = |(position, frame): (usize, &RuntimeFrame)| {
-                let is_sure = position < from_kernel;
+                let is_sure = position < from_kernel || is_dying;
                 let process = examine().filter(|_| is_sure || *is_steady || *is_still_there)?;
                 let named = process.name(frame)?;
                 let may_be_newer = (named.first_seen.zip(copied.as_ref()))

@@ -166,8 +166,10 @@ impl Engine for Clr {
             return Some(Naming::one(vec![Place::only_function("[stub]")]));
         }
         let place = self.place(frame)?;
+        // The runtime's own stubs are dynamic methods too, but they stay.
+        let is_fleeting = &*self.object == GENERATED && !place.function.starts_with("IL_STUB_");
         Some(Naming {
-            fleeting: (&*self.object == GENERATED)
+            fleeting: is_fleeting
                 .then(|| FxBuildHasher.hash_one((frame.function, &place.function))),
             ..Naming::one(vec![place])
         })

@@ -7,14 +7,11 @@ use std::{
 
 use anyhow::Result;
 use bytemuck::Zeroable;
-use profiler_common::{
-    frame::mix,
-    runtime::{
-        Runtime,
-        records::{Descriptor, RuntimeFrame},
-        scratch::Fields,
-        v8::{Walker, check_of_code, form},
-    },
+use profiler_common::runtime::{
+    Runtime,
+    records::{Descriptor, RuntimeFrame},
+    scratch::Fields,
+    v8::{Walker, check_of_code, form},
 };
 use rustc_hash::FxHashMap;
 
@@ -43,7 +40,7 @@ pub struct Isolates {
     copies_found: usize,
     bytecode_sizes: Vec<u8>,
     strange: FxHashMap<u64, Instant>,
-    /// A hash of the fleeting scripts that the frame being named has code from.
+    /// The newest of the fleeting scripts that the frame being named has code from.
     fleeting: Option<u64>,
 }
 
@@ -126,9 +123,7 @@ impl Isolates {
 
     fn function(&mut self, shared: u64) -> Option<Function> {
         let function = Function::read(shared, &self.heap, &mut self.scripts)?;
-        if let Some(script) = function.fleeting_script() {
-            self.fleeting = Some(mix(self.fleeting.unwrap_or_default(), script));
-        }
+        self.fleeting = self.fleeting.max(function.fleeting_script());
         Some(function)
     }
 

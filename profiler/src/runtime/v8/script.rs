@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::{frame::mix, runtime::v8::SCRIPT_ID};
+use profiler_common::runtime::v8::SCRIPT_ID;
 use rustc_hash::FxHashMap;
 
 use super::{
@@ -19,6 +19,7 @@ const MOST_BYTES: usize = 64 << 20;
 const POINTER: &[u8] = b"//# sourceMappingURL=";
 
 pub struct Script {
+    /// Greater for a newer one. Each isolate counts its own, so it has part of the address too.
     identity: u64,
     file: String,
     first_line: i32,
@@ -84,7 +85,7 @@ impl Script {
         let url = String::from_utf8_lossy(lines.pointer.get(POINTER.len()..).unwrap_or_default());
         let map = (is_whole && !url.is_empty()).then(|| SourceMap::load(url.trim(), &file, pid));
         Some(Self {
-            identity: mix(address, id as u64),
+            identity: (id as u64) << 32 | u64::from(address as u32),
             first_line: heap.small_integer(address, LINE_OFFSET)?,
             starts: if is_whole { lines.starts } else { Vec::new() },
             lacks_map: matches!(map, Some(None)),
